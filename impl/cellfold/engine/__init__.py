@@ -1,0 +1,1 @@
+"""Engines: where tasks run. No choice made here changes a bit of a result."""

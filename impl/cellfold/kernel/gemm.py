@@ -1,0 +1,226 @@
+"""The matmul kernel. This one source is compiled by numba and run symbolically by Z3.
+
+Lanes hold different cells, never different terms of one cell, and a block of terms starts from the
+sums that the block before it left in the output. So each cell is a left fold, whatever the tile.
+
+Every `fold_*` function does the same job on a smaller box than its caller: `out` holds the fold of
+the first `done` terms, and gets the next `depth` added. The proof rests on that shape. Each has one
+loop over an extent, and no loop hands a local variable on to its next iteration.
+"""
+
+from collections.abc import Sequence
+
+from cellfold.kernel.matrix import Matrix, cell, transposed, window
+from cellfold.kernel.vector import (
+    PROFILE,
+    TILE,
+    Vector,
+    add,
+    canonical,
+    fused_multiply_add,
+    gather,
+    gather_group,
+    load,
+    multiply,
+    prefetch,
+    registers,
+    splat,
+    store,
+    zero,
+)
+
+OUT, LEFT, RIGHT, SCRATCH = range(4)
+"""The first words of a call are these addresses. The words of a `plan.frame.Frame` follow."""
+BATCHES, AXES, EXTENTS = range(SCRATCH + 1, SCRATCH + 4)
+STRIDES = EXTENTS + 3
+BATCH_AXES = STRIDES + 6
+
+UNROLL = 4
+NEAR = 16384
+"""A block that spans at most this many bytes stays in the first-level cache without packing."""
+
+
+def product(words: Sequence[int]) -> None:
+    """Multiply every pair of matrices of a batch."""
+    rows, columns, depth = words[EXTENTS], words[EXTENTS + 1], words[EXTENTS + 2]
+    scratch = Matrix(words[SCRATCH], TILE.lanes * TILE.item, TILE.item)
+    for batch in range(words[BATCHES]):
+        out = matrix_of(words, OUT, batch)
+        left = matrix_of(words, LEFT, batch)
+        right = matrix_of(words, RIGHT, batch)
+        fold_matrix(out, left, right, scratch, rows, columns, depth)
+
+
+def matrix_of(words: Sequence[int], operand: int, batch: int) -> Matrix:
+    """An operand's matrix for one batch. Each batch axis is its extent, then three strides."""
+    address = words[operand]
+    for axis in range(words[AXES] - 1, 0, -1):
+        at = BATCH_AXES + 4 * axis
+        address += batch % words[at] * words[at + 1 + operand]
+        batch //= words[at]
+    address += batch * words[BATCH_AXES + 1 + operand]
+    return Matrix(address, words[STRIDES + 2 * operand], words[STRIDES + 2 * operand + 1])
+
+
+def fold_matrix(
+    out: Matrix, left: Matrix, right: Matrix, scratch: Matrix, rows: int, columns: int, depth: int
+) -> None:
+    """Take the columns in blocks that fit the second-level cache."""
+    for j in range(0, columns, TILE.block_columns):
+        width = min(TILE.block_columns, columns - j)
+        fold_columns(window(out, 0, j), left, window(right, 0, j), scratch, rows, width, depth)
+
+
+def fold_columns(
+    out: Matrix, left: Matrix, right: Matrix, scratch: Matrix, rows: int, columns: int, depth: int
+) -> None:
+    """Take the terms in blocks, first to last. With no terms, one empty block writes the zeros."""
+    reach = min(TILE.block_depth, depth) * abs(right.row_stride)
+    packed = right.column_stride != TILE.item or (rows > TILE.rows and reach > NEAR)
+    for k in range(0, max(depth, 1), TILE.block_depth):
+        terms = min(TILE.block_depth, depth - k)
+        block = window(right, k, 0)
+        if packed:
+            panels = window(scratch, TILE.panel_rows, 0)
+            pack(panels, block, terms, columns)
+            block = panels
+        fold_block(out, window(left, 0, k), block, packed, scratch, rows, columns, terms, k)
+
+
+def fold_block(
+    out: Matrix,
+    left: Matrix,
+    right: Matrix,
+    packed: bool,
+    scratch: Matrix,
+    rows: int,
+    columns: int,
+    depth: int,
+    done: int,
+) -> None:
+    """Take the rows in strips. A strip whose terms lie far apart is packed first."""
+    for i in range(0, rows, TILE.rows):
+        height = min(TILE.rows, rows - i)
+        strip = window(left, i, 0)
+        if TILE.rows <= TILE.lanes < columns and depth * abs(left.column_stride) > NEAR:
+            pack(scratch, transposed(strip), depth, height)
+            strip = transposed(scratch)
+        fold_strip(window(out, i, 0), strip, right, packed, height, columns, depth, done)
+
+
+def fold_strip(
+    out: Matrix,
+    left: Matrix,
+    right: Matrix,
+    packed: bool,
+    rows: int,
+    columns: int,
+    depth: int,
+    done: int,
+) -> None:
+    """Take the strip's tiles. A whole tile gets a call of its own, which compiles without masks."""
+    for j in range(0, columns, TILE.lanes):
+        panel = panel_of(right, j) if packed else window(right, 0, j)
+        if columns - j >= TILE.lanes:
+            fold_tile(window(out, 0, j), left, panel, rows, TILE.lanes, depth, done)
+        else:
+            fold_tile(window(out, 0, j), left, panel, rows, columns - j, depth, done)
+
+
+def fold_tile(
+    out: Matrix, left: Matrix, right: Matrix, rows: int, columns: int, depth: int, done: int
+) -> None:
+    """Fold one tile in registers. Registers past the last row repeat it, and are not stored."""
+    sums = registers()
+    for r in range(TILE.rows):
+        sums[r] = load(cell(out, min(r, rows - 1), 0), columns) if done > 0 else zero()
+    usual = (
+        columns == TILE.lanes
+        and left.column_stride == TILE.item
+        and right.row_stride == TILE.lanes * TILE.item
+    )
+    unrolled = depth // UNROLL * UNROLL if usual else 0
+    if usual:
+        take_terms(sums, left, right, rows, TILE.lanes, 0, unrolled, UNROLL)
+    take_terms(sums, left, right, rows, columns, unrolled, depth, 1)
+    for r in range(TILE.rows):
+        if r < rows:
+            store(cell(out, r, 0), canonical(sums[r]), columns)
+
+
+def take_terms(
+    sums: list[Vector],
+    left: Matrix,
+    right: Matrix,
+    rows: int,
+    columns: int,
+    first: int,
+    end: int,
+    at_once: int,
+) -> None:
+    for k in range(first, end, at_once):
+        for u in range(at_once):
+            factors = load(cell(right, k + u, 0), columns)
+            for r in range(TILE.rows):
+                sums[r] = step(sums[r], splat(cell(left, min(r, rows - 1), k + u)), factors)
+
+
+def step(total: Vector, left: Vector, right: Vector) -> Vector:
+    """Add one term to each lane's sum."""
+    if PROFILE.fused:
+        return fused_multiply_add(left, right, total)
+    return add(total, multiply(left, right))
+
+
+def panel_of(panels: Matrix, column: int) -> Matrix:
+    """The packed panel that holds `TILE.lanes` columns from `column` on."""
+    return window(panels, column // TILE.lanes * TILE.panel_rows, 0)
+
+
+def pack(panels: Matrix, source: Matrix, depth: int, columns: int) -> None:
+    """Copy a block into panels, reading it in the order in which it lies."""
+    if source.column_stride == TILE.item:
+        pack_rows(panels, source, depth, columns)
+    else:
+        pack_panels(panels, source, depth, columns)
+
+
+def pack_rows(panels: Matrix, source: Matrix, depth: int, columns: int) -> None:
+    for k in range(depth):
+        pack_row(window(panels, k, 0), window(source, k, 0), columns)
+
+
+def pack_row(panels: Matrix, source: Matrix, columns: int) -> None:
+    for j in range(0, columns, TILE.lanes):
+        prefetch(cell(source, 4, j))
+        values = load(cell(source, 0, j), min(TILE.lanes, columns - j))
+        store(cell(panel_of(panels, j), 0, 0), values, TILE.lanes)
+
+
+def pack_panels(panels: Matrix, source: Matrix, depth: int, columns: int) -> None:
+    for j in range(0, columns, TILE.lanes):
+        panel, part, width = panel_of(panels, j), window(source, 0, j), min(TILE.lanes, columns - j)
+        grouped = (
+            depth // TILE.group * TILE.group
+            if width == TILE.lanes and source.row_stride == TILE.item
+            else 0
+        )
+        pack_groups(panel, part, grouped)
+        pack_singly(window(panel, grouped, 0), window(part, grouped, 0), depth - grouped, width)
+
+
+def pack_groups(panels: Matrix, source: Matrix, depth: int) -> None:
+    for k in range(0, depth, TILE.group):
+        group = registers()
+        gather_group(group, cell(source, k, 0), source.column_stride)
+        for g in range(TILE.group):
+            store(cell(panels, k + g, 0), group[g], TILE.lanes)
+
+
+def pack_singly(panels: Matrix, source: Matrix, depth: int, columns: int) -> None:
+    for k in range(depth):
+        store(
+            cell(panels, k, 0),
+            gather(cell(source, k, 0), source.column_stride, columns),
+            TILE.lanes,
+        )

@@ -1,0 +1,1 @@
+"""Operations: check the arguments, make a plan, hand its tasks to an engine."""
