@@ -1,0 +1,195 @@
+"""The functions of elements whose every bit is defined, under NumPy's names.
+
+Each takes scalars and Python numbers. On float16 and bfloat16, each one widens, computes in
+float32 and rounds, as NumPy does.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from cellfold.errors import DTypeMismatch
+from cellfold.scalar.expression import COMPARISONS, HALVES, WIDTHS, is_float, is_integer, is_signed
+from cellfold.scalar.primitives import (
+    adapt,
+    constant,
+    dtype_name,
+    is_number,
+    lift,
+    unify,
+    weakened,
+)
+from cellfold.scalar.value import Scalar, untraceable
+
+Function = Callable[..., Scalar]
+
+_KINDS: dict[str, Callable[[str], bool]] = {
+    "floats": is_float,
+    "integers": is_integer,
+    "numbers": lambda dtype: dtype != "bool",
+    "integers and bools": lambda dtype: not is_float(dtype),
+    "bools": lambda dtype: dtype == "bool",
+    "anything": lambda dtype: True,
+}
+
+
+def convert(x: Scalar, dtype: Any) -> Scalar:
+    """The value in another dtype, rounded once."""
+    from cellfold.scalar import halves
+
+    name = dtype_name(dtype)
+    if x.dtype == name:
+        return weakened(x, False)
+    if x.dtype in HALVES:
+        wide = halves.widen(x)
+        return where(wide != wide, math.nan, wide) if name == "float32" else convert(wide, name)
+    if name not in HALVES:
+        return Scalar("convert", name, (x,))
+    x = weakened(x, False)
+    if is_integer(x.dtype) and WIDTHS[x.dtype] == 64:
+        x = halves.sticky_float64(x)
+    wide = x if x.dtype == "float32" else halves.round_to_odd(convert(x, "float64"))
+    return halves.narrow(wide, name)
+
+
+def where(condition: Any, chosen: Any, otherwise: Any) -> Scalar:
+    """One of two values, with its bits unchanged."""
+    test = adapt("where", lift(condition), "bool")
+    if test.dtype != "bool":
+        raise DTypeMismatch("where", [test.dtype], "the condition must be bool")
+    first, second = unify("where", chosen, otherwise)
+    return Scalar("where", first.dtype, (test, first, second), weak=first.weak)
+
+
+def _function(name: str, takes: str, body: Function) -> Function:
+    """Give `body` operands of one dtype, of the right kind and never of half precision."""
+
+    def function(*values: Any) -> Scalar:
+        from cellfold.scalar import halves
+
+        operands = unify(name, *values)
+        dtype, weak = operands[0].dtype, operands[0].weak
+        if weak and takes == "floats":
+            dtype, operands = "float64", tuple(convert(x, "float64") for x in operands)
+        if not _KINDS[takes](dtype):
+            raise DTypeMismatch(name, [dtype], f"it takes {takes}")
+        if dtype in HALVES:
+            result = body(*map(halves.widen, operands))
+            return result if result.dtype == "bool" else halves.narrow(result, dtype)
+        result = body(*(weakened(x, False) if weak else x for x in operands))
+        return weakened(result) if weak and result.dtype != "bool" else result
+
+    function.__name__ = name
+    return function
+
+
+def _node(primitive: str, *operands: Scalar) -> Scalar:
+    return Scalar(primitive, "bool" if primitive in COMPARISONS else operands[0].dtype, operands)
+
+
+def _primitive(name: str, takes: str, primitive: str = "") -> Function:
+    return _function(name, takes, lambda *operands: _node(primitive or name, *operands))
+
+
+def _rounding(name: str) -> Function:
+    return _function(name, "numbers", lambda x: _node(name, x) if is_float(x.dtype) else x)
+
+
+def _inverted(x: Scalar) -> Scalar:
+    return x ^ (
+        True if x.dtype == "bool" else -1 if is_signed(x.dtype) else 2 ** WIDTHS[x.dtype] - 1
+    )
+
+
+def _sign_bit(x: Scalar) -> Scalar:
+    return x.view(f"int{WIDTHS[x.dtype]}") < 0
+
+
+def _copy_sign(x: Scalar, sign: Scalar) -> Scalar:
+    return where(_sign_bit(sign), -abs(x), abs(x))
+
+
+def _sign(x: Scalar) -> Scalar:
+    one = constant(1, x.dtype)
+    return where(x > 0, one, where(x < 0, -one, abs(x)))
+
+
+def _divide_to_floor(x: Scalar, y: Scalar) -> tuple[Scalar, Scalar]:
+    """Python's `divmod`, with NumPy's answers for a divisor of zero."""
+    rest = fmod(x, y)
+    overshot = (rest != 0) & ((y < 0) != (rest < 0))
+    modulus = where(overshot, rest + y, rest)
+    if is_integer(x.dtype):
+        return _node("quotient", x, y) - overshot.astype(x.dtype), modulus
+    zero = constant(0, x.dtype)
+    rough = (x - rest) / y - overshot.astype(x.dtype)
+    whole = where(rough - floor(rough) > 0.5, floor(rough) + 1, floor(rough))
+    quotient = where(y == 0, x / y, where(rough == 0, _copy_sign(zero, x / y), whole))
+    return quotient, where(rest == 0, _copy_sign(zero, y), modulus)
+
+
+def power(x: Any, exponent: Any) -> Scalar:
+    """Only the powers that take one rounding, or none."""
+    if isinstance(x, Scalar) and is_number(exponent):
+        if is_integer(x.dtype) and isinstance(exponent, int) and exponent >= 0:
+            result = x * 0 + 1
+            for digit in f"{exponent:b}":
+                result = result * result * x if digit == "1" else result * result
+            return result
+        if exponent in (2, 1, 0.5, -1):
+            return {2: square, 1: positive, 0.5: sqrt, -1: reciprocal}[exponent](x)
+    raise untraceable("a power other than 2, 1, 0.5 and -1", "write out the products")
+
+
+add = _primitive("add", "numbers")
+subtract = _primitive("subtract", "numbers")
+multiply = _primitive("multiply", "numbers")
+divide = _primitive("divide", "floats")
+negative = _primitive("negative", "numbers")
+absolute = _primitive("absolute", "numbers")
+sqrt = _primitive("sqrt", "floats")
+fma = _primitive("fma", "floats")
+fmod = _primitive("fmod", "numbers")
+maximum = _primitive("maximum", "anything")
+minimum = _primitive("minimum", "anything")
+equal = _primitive("equal", "anything")
+not_equal = _primitive("not_equal", "anything")
+less = _primitive("less", "anything")
+less_equal = _primitive("less_equal", "anything")
+greater = _function("greater", "anything", lambda x, y: less(y, x))
+greater_equal = _function("greater_equal", "anything", lambda x, y: less_equal(y, x))
+bitwise_and = _primitive("bitwise_and", "integers and bools", "and")
+bitwise_or = _primitive("bitwise_or", "integers and bools", "or")
+bitwise_xor = _primitive("bitwise_xor", "integers and bools", "xor")
+invert = _function("invert", "integers and bools", _inverted)
+floor, ceil, trunc, rint = map(_rounding, ("floor", "ceil", "trunc", "rint"))
+positive = _function("positive", "numbers", lambda x: x)
+square = _function("square", "numbers", lambda x: x * x)
+reciprocal = _function("reciprocal", "floats", lambda x: 1 / x)
+
+UFUNCS: dict[str, Function] = {
+    function.__name__: function
+    for function in (
+        *(add, subtract, multiply, divide, negative, positive, absolute, sqrt, square, reciprocal),
+        *(power, fmod, maximum, minimum, floor, ceil, trunc, rint, where),
+        *(equal, not_equal, less, less_equal, greater, greater_equal),
+        *(bitwise_and, bitwise_or, bitwise_xor, invert),
+        _primitive("left_shift", "integers", "shift_left"),
+        _primitive("right_shift", "integers", "shift_right"),
+        _primitive("logical_and", "bools", "and"),
+        _primitive("logical_or", "bools", "or"),
+        _primitive("logical_xor", "bools", "xor"),
+        _primitive("fabs", "floats", "absolute"),
+        _function("logical_not", "bools", _inverted),
+        _function("floor_divide", "numbers", lambda x, y: _divide_to_floor(x, y)[0]),
+        _function("remainder", "numbers", lambda x, y: _divide_to_floor(x, y)[1]),
+        _function("sign", "numbers", _sign),
+        _function("signbit", "floats", _sign_bit),
+        _function("copysign", "floats", _copy_sign),
+        _function("isnan", "anything", lambda x: x != x),
+        _function("isinf", "floats", lambda x: abs(x) == math.inf),
+        _function("isfinite", "floats", lambda x: abs(x) < math.inf),
+        _function("clip", "numbers", lambda x, low, high: minimum(maximum(x, low), high)),
+    )
+}
+"""What a traced function may call from NumPy."""
