@@ -1,0 +1,70 @@
+"""Strided views: which element of a buffer each index names. All distances are in elements."""
+
+from typing import NamedTuple
+
+from cellfold.plan.shapes import Shape, count_of, padded
+
+
+class View(NamedTuple):
+    offset: int
+    shape: Shape
+    strides: Shape
+
+
+def whole(shape: Shape) -> View:
+    """All of a row-major buffer."""
+    return View(0, shape, tuple(count_of(shape[axis + 1 :]) for axis in range(len(shape))))
+
+
+def offset_at(view: View, index: Shape) -> int:
+    """What a view means. The loop kernels walk these offsets."""
+    return view.offset + sum(at * stride for at, stride in zip(index, view.strides, strict=True))
+
+
+def replaced(values: Shape, axis: int, value: int) -> Shape:
+    return (*values[:axis], value, *values[axis + 1 :])
+
+
+def permuted(view: View, order: Shape) -> View:
+    """Axis i is the view's axis `order[i]`."""
+    shape = tuple(view.shape[axis] for axis in order)
+    return View(view.offset, shape, tuple(view.strides[axis] for axis in order))
+
+
+def narrowed(view: View, axis: int, start: int, count: int, step: int = 1) -> View:
+    """Along one axis, index i is the view's `start + i * step`. The step may be 0 or negative."""
+    stride = view.strides[axis]
+    return View(
+        view.offset + start * stride,
+        replaced(view.shape, axis, count),
+        replaced(view.strides, axis, step * stride),
+    )
+
+
+def reversed_along(view: View, axis: int) -> View:
+    return narrowed(view, axis, view.shape[axis] - 1, view.shape[axis], -1)
+
+
+def stretched(view: View, shape: Shape) -> View:
+    """The view broadcast to a shape: new axes and axes of extent 1 are read at index 0."""
+    axes = zip(padded(view.shape, len(shape)), padded(view.strides, len(shape)), strict=True)
+    return View(view.offset, shape, tuple(0 if extent == 1 else step for extent, step in axes))
+
+
+def reach(view: View) -> tuple[int, int]:
+    """The lowest and the highest offset of a view that is not empty."""
+    low = high = view.offset
+    for extent, stride in zip(view.shape, view.strides, strict=True):
+        if stride < 0:
+            low += (extent - 1) * stride
+        else:
+            high += (extent - 1) * stride
+    return low, high
+
+
+def lies_within(view: View, count: int) -> bool:
+    """Whether every offset of the view is in a buffer of `count` elements."""
+    if any(extent == 0 for extent in view.shape):
+        return True
+    low, high = reach(view)
+    return low >= 0 and high < count
