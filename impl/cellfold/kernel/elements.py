@@ -1,7 +1,7 @@
 """Each primitive of `scalar/expression.py` in LLVM IR, on vectors of any length.
 
-No instruction carries a fast-math flag, so LLVM may neither fuse nor reorder them. Arithmetic cannot
-tell one NaN from another, so a NaN is made canonical only where its bits could show.
+No instruction carries a fast-math flag, so LLVM may neither fuse nor reorder them. Arithmetic
+cannot tell one NaN from another, so a NaN is made canonical only where its bits could show.
 """
 
 from collections.abc import Sequence
@@ -86,11 +86,11 @@ class Elements:
         return self.writer.shuffle([one], [0] * self.lanes)
 
     def canonical(self, x: Value) -> Value:
-        """Select on integers, as LLVM may exchange one floating-point NaN for another."""
+        """The NaN is hidden from LLVM, which may exchange one that it can see for another."""
         if not x.raw:
             return x
         bits = self._bits(x)
-        nan = self._literal(_NAN[x.dtype], bits.dtype)
+        nan = self.from_word(self.writer.opaque("i64", _NAN[x.dtype]), bits.dtype)
         return self._cast("bitcast", self._select(self._is_nan(x), nan, bits), x.dtype)
 
     def _node(self, node: Node, operands: list[Value]) -> Value:

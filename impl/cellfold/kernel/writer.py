@@ -73,6 +73,14 @@ class Writer:
             self.do(f"store {kind} {initial}, ptr {name}")
         return name
 
+    def opaque(self, kind: str, number: int) -> str:
+        """An integer that LLVM must treat as unknown."""
+        name = f"%opaque.{kind}.{number}"
+        if (load := f"{name} = load volatile {kind}, ptr {name}.slot") not in self._variables:
+            store = f"store volatile {kind} {number}, ptr {name}.slot"
+            self._variables += [f"{name}.slot = alloca {kind}", store, load]
+        return name
+
     def next_words(self, count: int) -> list[str]:
         """Read the kernel's arguments, in order."""
         return [self.word(str(next(self._words))) for _ in range(count)]

@@ -59,7 +59,7 @@ class Node(NamedTuple):
 
 
 class Expression(NamedTuple):
-    """The dtypes of the inputs, and the nodes. The last node is the result, and needs all others."""
+    """The dtypes of the inputs, and the nodes. The last is the result, and needs all others."""
 
     inputs: tuple[str, ...]
     nodes: tuple[Node, ...]

@@ -25,7 +25,7 @@ def is_number(value: object) -> bool:
 
 
 def constant(value: Number, dtype: Any, operation: str = "constant") -> Scalar:
-    """A Python number as an element. It is rounded for a float, and must be exact for an integer."""
+    """A Python number as an element. A float rounds it; an integer must hold it exactly."""
     name = dtype_name(dtype)
     return Scalar("constant", name, word=word_of(operation, value, name))
 

@@ -1,0 +1,85 @@
+"""Arrays and comparisons that the tensor tests share."""
+
+import ml_dtypes
+import numpy as np
+from hypothesis import HealthCheck, settings
+from hypothesis import strategies as st
+
+BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+FLOATS = ["float32", "float64", "float16", "bfloat16"]
+NUMBERS = [*FLOATS, "int32", "int64"]
+DTYPES = [*NUMBERS, "bool"]
+
+generated = settings(
+    max_examples=60, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck)
+)
+
+
+def bits(array):
+    array = np.asarray(array)
+    return array.view(f"u{array.itemsize}")
+
+
+def canonical(array):
+    """The array with every NaN made the positive quiet one."""
+    array = np.array(array)
+    with np.errstate(all="ignore"):
+        if "float" in array.dtype.name:
+            array[array != array] = np.nan
+    return array
+
+
+def assert_same_bits(actual, expected):
+    actual, expected = np.asarray(actual), np.asarray(expected)
+    assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
+    np.testing.assert_array_equal(bits(actual), bits(expected))
+
+
+def any_bits(shape, dtype="float32", seed=0):
+    """Random bit patterns, so NaN payloads and subnormals are among them."""
+    dtype, random = np.dtype(dtype), np.random.default_rng(seed)
+    top = 1 if dtype.kind == "b" else 256**dtype.itemsize - 1
+    return random.integers(0, top, shape, f"u{dtype.itemsize}", endpoint=True).view(dtype)
+
+
+def ordinary(shape, dtype="float32", seed=0):
+    """Values of mixed size, whose sums depend on their order."""
+    random = np.random.default_rng(seed)
+    return np.array(random.normal(size=shape) * 4.0 ** random.integers(-2, 4, shape)).astype(dtype)
+
+
+def awkward(dtype):
+    """A dtype's extremes and special values, and some others."""
+    if "float" in dtype:
+        info = ml_dtypes.finfo(dtype)
+        sizes = [0, 0.5, 1, 1.5, 2.5, 3, info.max, info.tiny, info.smallest_subnormal, np.inf]
+        special = np.array([*sizes, np.nan], dtype)
+        special = np.concatenate([special, -special, (bits(special[-2:-1]) + 1).view(dtype)])
+    else:
+        info = np.iinfo(dtype)
+        special = np.array([0, 1, -1, 2, -2, 7, -7, 31, 32, 63, 64, info.min, info.max], dtype)
+    return np.concatenate([special, any_bits(12, dtype), ordinary(12, dtype)])
+
+
+@st.composite
+def shapes(draw, min_rank=0, max_rank=6, min_extent=0):
+    """Small extents, and sometimes one that fills vectors and leaves a remainder."""
+    extents = st.sampled_from(
+        [extent for extent in (2, 3, 1, 2, 3, 4, 1, 0) if extent >= min_extent]
+    )
+    shape = draw(st.lists(extents, min_size=min_rank, max_size=max_rank))
+    if shape and draw(st.booleans()):
+        shape[draw(st.integers(0, len(shape) - 1))] = draw(st.sampled_from([8, 19, 37]))
+    return tuple(shape)
+
+
+@st.composite
+def laid_out(draw, array):
+    """The same values: row-major, with the axes in another order in memory, or spaced backward."""
+    layout = draw(st.sampled_from(["rows", "rows", "permuted", "spaced"]))
+    if layout == "rows" or array.ndim == 0:
+        return array
+    if layout == "spaced":
+        return np.repeat(array[..., ::-1], 2, -1)[..., ::-2]
+    order = draw(st.permutations(range(array.ndim)))
+    return array.transpose(order).copy().transpose(np.argsort(order))
