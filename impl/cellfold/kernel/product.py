@@ -12,9 +12,8 @@ import numpy as np
 from cellfold.errors import CellfoldError
 from cellfold.interpreter import python_command
 from cellfold.kernel import cache, native
-from cellfold.plan.frame import absorb_batch, frame_of, frame_words, read_strides, turn_column
-from cellfold.plan.shapes import Shape
-from cellfold.plan.tiles import TILES, Tile, Tiles, choose_tile
+from cellfold.plan.frame import Layout, frame_words, plan_call
+from cellfold.plan.tiles import TILES, Tile, choose_tile
 
 _SOURCES = (
     "plan/tiles.py",
@@ -55,14 +54,6 @@ def _run_numba() -> bytes:
     return done.stdout
 
 
-class Launch(NamedTuple):
-    """All of a kernel call but the addresses."""
-
-    recipe: GemmRecipe
-    swapped: bool
-    words: bytes
-
-
 class _Scratch(threading.local):
     def __init__(self) -> None:
         self.room = np.empty(_SCRATCH_BYTES + _CACHE_LINE, np.uint8)
@@ -73,41 +64,29 @@ _scratch = _Scratch()
 
 
 def multiply(
-    out: np.ndarray, left: np.ndarray, right: np.ndarray, tiles: Tiles, fused: bool
+    out: np.ndarray, left: np.ndarray, right: np.ndarray, instruction_set: str, fused: bool
 ) -> None:
     """Write `left @ right` to `out`, which is not empty and has adjacent columns.
 
-    All three have one rank, at least 2. A batch axis of an operand has `out`'s extent, or 1.
+    All three have one dtype of 4 or 8 bytes, and one rank of at least 2. A batch axis of an operand
+    has `out`'s extent, or 1.
     """
-    launch = launch_for(out, left, right, tiles, fused)
-    if launch.swapped:
+    layouts = (out.shape, out.strides), (left.shape, left.strides), (right.shape, right.strides)
+    kernel, swapped, words = _launch(*layouts, out.dtype, instruction_set, fused)
+    if swapped:
         left, right = right, left
     address = native.address
-    buffers = _addresses(address(out), address(left), address(right), _scratch.address)
-    native.kernel(launch.recipe)(buffers + launch.words)
-
-
-def launch_for(
-    out: np.ndarray, left: np.ndarray, right: np.ndarray, tiles: Tiles, fused: bool
-) -> Launch:
-    layouts = (out.shape, out.strides), (left.shape, left.strides), (right.shape, right.strides)
-    return _launch(*layouts, tiles, out.dtype.kind == "f", fused)
-
-
-Layout = tuple[Shape, Shape]
-
-
-def plan_call(out: Layout, left: Layout, right: Layout, item: int) -> "Frame":
-    frame = frame_of(out[0], left[0][-1], out[1], read_strides(*left), read_strides(*right))
-    return turn_column(absorb_batch(frame), item)
+    kernel(_addresses(address(out), address(left), address(right), _scratch.address) + words)
 
 
 @functools.lru_cache(maxsize=1024)
 def _launch(
-    out: Layout, left: Layout, right: Layout, tiles: Tiles, floating: bool, fused: bool
-) -> Launch:
-    frame = plan_call(out, left, right, tiles.wide.item)
+    out: Layout, left: Layout, right: Layout, dtype: np.dtype, instruction_set: str, fused: bool
+) -> tuple[native.Kernel, bool, bytes]:
+    """All of a kernel call but the addresses."""
+    frame = plan_call(out, left, right, dtype.itemsize)
+    tiles = TILES[instruction_set, dtype.itemsize]
     tile = choose_tile(tiles, frame.rows.extent, frame.columns.extent, frame.columns.right)
-    words = frame_words(frame)
-    recipe = GemmRecipe(tile, floating, fused and floating)
-    return Launch(recipe, frame.swapped, struct.pack(f"{len(words)}q", *words))
+    words, floating = frame_words(frame), dtype.kind == "f"
+    kernel = native.kernel(GemmRecipe(tile, floating, fused and floating))
+    return kernel, frame.swapped, struct.pack(f"{len(words)}q", *words)

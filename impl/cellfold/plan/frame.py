@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 from cellfold.plan.shapes import Shape
 
+Layout = tuple[Shape, Shape]
+"""An array's shape, and its strides in bytes."""
+
 
 class Axis(NamedTuple):
     """An axis of the output, and how far one step along it moves in each buffer, in bytes."""
@@ -23,6 +26,11 @@ class Frame(NamedTuple):
     columns: Axis
     terms: Axis
     swapped: bool
+
+
+def plan_call(out: Layout, left: Layout, right: Layout, item: int) -> Frame:
+    frame = frame_of(out[0], left[0][-1], out[1], read_strides(*left), read_strides(*right))
+    return turn_column(absorb_batch(frame), item)
 
 
 def read_strides(shape: Shape, strides: Shape) -> Shape:

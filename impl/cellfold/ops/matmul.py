@@ -1,0 +1,137 @@
+"""The batched matrix product and its gradients."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from cellfold import dtypes
+from cellfold.engine import memory, schedule
+from cellfold.engine.calls import Call, compact
+from cellfold.errors import DTypeMismatch, ShapeMismatch
+from cellfold.kernel import processor
+from cellfold.kernel.mode import default_mode
+from cellfold.kernel.product import multiply
+from cellfold.ops.operation import operation
+from cellfold.plan.build import Box, depth_for, slices, split
+from cellfold.plan.matmul import MatmulPlan, panels, plan_matmul, summed_axes, task_tile
+from cellfold.plan.shapes import Shape, count_of, require_fit
+from cellfold.tensor import Tensor, borrow, workers_of
+
+# Rough times on one core, for each byte of an element.
+_TERM_SECONDS = 6e-12
+_TOUCH_SECONDS = 4e-11
+
+
+@operation
+def matmul(a: Any, b: Any, *, fused: bool = False) -> Tensor:
+    """`a @ b` under `torch.matmul`'s shape rules.
+
+    Each cell starts at +0.0 and takes its terms in order: `acc = round(acc + round(a * b))`, or
+    `acc = round(acc + a * b)` if `fused`.
+    """
+    left, right, workers = borrow("matmul", a), borrow("matmul", b), workers_of(a, b)
+    plan = _plan("matmul", left.shape, right.shape, left.dtype, right.dtype)
+    left, right = left.reshape(plan.left), right.reshape(plan.right)
+    result = product(plan.product, left, right, workers, fused)
+    return Tensor(_narrowed(result, left.dtype).reshape(plan.output), workers)
+
+
+@operation
+def matmul_grads(a: Any, b: Any, grad: Any, *, fused: bool = False) -> tuple[Tensor, Tensor]:
+    """The gradients of `a` and `b`, given the gradient of `a @ b`.
+
+    Each is a product for every batch of the output, and is then summed to its operand's shape.
+    """
+    name, workers = "matmul_grads", workers_of(a, b, grad)
+    left, right, incoming = borrow(name, a), borrow(name, b), borrow(name, grad)
+    plan = _plan(name, left.shape, right.shape, left.dtype, right.dtype)
+    if incoming.dtype != left.dtype:
+        raise DTypeMismatch(name, [left.dtype, incoming.dtype])
+    if incoming.shape != plan.output:
+        raise ShapeMismatch(name, plan.output, incoming.shape, "grad needs the product's shape")
+    for operand in plan.left, plan.right:
+        require_fit(name, plan.product[:-2] + operand[-2:], memory.capacity(_wide(left.dtype)))
+
+    def gradient(x: np.ndarray, y: np.ndarray, operand: Shape, shape: Shape) -> Tensor:
+        each = product(plan.product[:-2] + operand[-2:], x, y, workers, fused)
+        return Tensor(_narrowed(_sum_to(each, operand, workers), x.dtype).reshape(shape), workers)
+
+    incoming = incoming.reshape(plan.product)
+    return (
+        gradient(incoming, right.reshape(plan.right).mT, plan.left, left.shape),
+        gradient(left.reshape(plan.left).mT, incoming, plan.right, right.shape),
+    )
+
+
+def product(
+    shape: Shape, left: np.ndarray, right: np.ndarray, workers: int, fused: bool
+) -> np.ndarray:
+    """The folds of operands that are shaped as their plan says. Halves give float32."""
+    if left.itemsize == 2:
+        left, right = _widened(left), _widened(right)
+    cells = count_of(shape)
+    terms, touched = cells * left.shape[-1], cells + left.size + right.size
+    seconds = (terms * _TERM_SECONDS + touched * _TOUCH_SECONDS) * left.itemsize
+    route = schedule.choose(workers, seconds, (left, right))
+    out = route.empty(shape, left.dtype)
+    variant = processor.instruction_set(), bool(fused)
+    if cells and route.tasks == 1:
+        multiply(out, left, right, *variant)
+    elif cells:
+        route.run(build_tasks(out, left, right, depth_for(route.tasks), variant))
+    return out
+
+
+def build_tasks(
+    out: np.ndarray, left: np.ndarray, right: np.ndarray, depth: int, variant: tuple[str, bool]
+) -> list[list[Call]]:
+    """The build as calls, each on views of one box of the output and the panels that it reads."""
+    return [
+        [box_call(out, left, right, box, variant) for box in boxes]
+        for boxes in split(out.shape, task_tile(out.shape, depth), depth)
+    ]
+
+
+def box_call(
+    out: np.ndarray, left: np.ndarray, right: np.ndarray, box: Box, variant: tuple[str, bool]
+) -> Call:
+    ours, theirs = panels(box, left.shape, right.shape)
+    return Call(multiply, out[slices(box)], (left[slices(ours)], right[slices(theirs)]), variant)
+
+
+@functools.lru_cache(maxsize=1024)
+def _plan(name: str, left: Shape, right: Shape, dtype: np.dtype, other: np.dtype) -> MatmulPlan:
+    plan = plan_matmul(left, right, memory.capacity(_wide(dtype)), name)
+    if dtype != other:
+        raise DTypeMismatch(name, [dtype, other])
+    if dtype not in dtypes.NUMBERS:
+        raise DTypeMismatch(name, [dtype])
+    return plan
+
+
+def _sum_to(gradient: np.ndarray, operand: Shape, workers: int) -> np.ndarray:
+    """A row of ones times the contributions is their fold from +0.0, as 1 * x is exact."""
+    axes = summed_axes(gradient.shape, operand)
+    if not axes:
+        return gradient
+    count, cells = count_of(tuple(gradient.shape[axis] for axis in axes)), count_of(operand)
+    contributions = np.moveaxis(gradient, axes, range(len(axes))).reshape(count, cells)
+    ones = np.broadcast_to(np.ones((), gradient.dtype), (1, count))
+    return product((1, cells), ones, contributions, workers, fused=False)
+
+
+def _wide(dtype: np.dtype) -> np.dtype:
+    return dtypes.FLOAT32 if dtype.itemsize == 2 else dtype
+
+
+def _widened(array: np.ndarray) -> np.ndarray:
+    with default_mode():
+        return np.broadcast_to(compact(array).astype(dtypes.FLOAT32), array.shape)
+
+
+def _narrowed(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    if array.dtype == dtype:
+        return array
+    with default_mode():
+        return array.astype(dtype)
