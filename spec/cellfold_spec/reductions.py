@@ -1,0 +1,91 @@
+"""Reductions. Each is a left fold along one axis, so it has one result even if order matters."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from cellfold_spec.arithmetic import same_bits
+from cellfold_spec.cells import Array, from_start, is_axis, require, tabulate, without
+from cellfold_spec.constructors import full
+from cellfold_spec.elementwise import Element, larger, settled, smaller
+from cellfold_spec.law import Refusal, assume, law
+from cellfold_spec.problems import Outcome, invalid_argument, invalid_shape
+from cellfold_spec.shapes import Index, Shape, is_valid, position
+
+
+def reduce_axis(
+    tensor: Array, axis: int, op: Callable[[Element, Element], Element], initial: Any
+) -> Array:
+    """Start from `initial` and take `total = op(total, x)` in increasing index.
+
+    float16 and bfloat16 are widened, folded in float32, and rounded once at the end.
+    """
+    require(is_axis(tensor.shape, axis), Refusal.INVALID_ARGUMENT)
+    wide = np.float32 if tensor.dtype.name in ("float16", "bfloat16") else tensor.dtype.type
+    start = full((), initial, dtype=wide)[()]
+
+    def cell(index: Index) -> Element:
+        total = start
+        for term in range(tensor.shape[axis]):
+            total = op(total, wide(tensor[_with_term(tensor.shape, axis, index, term)]))
+        return settled(total)
+
+    with np.errstate(all="ignore"):
+        return tabulate(without(tensor.shape, axis), tensor.dtype, cell)
+
+
+def _with_term(shape: Shape, axis: int, index: Index, term: int) -> Index:
+    axis = from_start(shape, axis)
+    return (*index[:axis], term, *index[axis:])
+
+
+def sum(tensor: Array, axis: int) -> Array:
+    """The fold of `+` from +0.0. It is never pairwise: 20 million float32 ones sum to 2^24."""
+    require(tensor.dtype.kind != "b", Refusal.DTYPE_MISMATCH)
+    return reduce_axis(tensor, axis, operator.add, 0)
+
+
+def max(tensor: Array, axis: int) -> Array:
+    """The fold of `larger` from the dtype's least value."""
+    return reduce_axis(tensor, axis, larger, _extremes(tensor.dtype)[0])
+
+
+def min(tensor: Array, axis: int) -> Array:
+    """The fold of `smaller` from the dtype's greatest value."""
+    return reduce_axis(tensor, axis, smaller, _extremes(tensor.dtype)[1])
+
+
+def _extremes(dtype: np.dtype[Any]) -> tuple[float, float]:
+    if dtype.kind == "i":
+        return np.iinfo(dtype).min, np.iinfo(dtype).max
+    return (False, True) if dtype.kind == "b" else (-np.inf, np.inf)
+
+
+@law
+def reduce_shape(shape: Shape, axis: int, capacity: int, outcome: Outcome) -> bool:
+    """A reduction removes its axis, even an empty one. A vector reduces to rank 0."""
+    assume(is_axis(shape, axis) and is_valid(without(shape, axis), capacity))
+    return outcome == without(shape, axis)
+
+
+@law
+def reduce_error(shape: Shape, axis: int, capacity: int, outcome: Outcome) -> bool:
+    """An axis that is not there is refused, and so is an empty one that hides too many cells."""
+    if not is_axis(shape, axis):
+        return outcome == invalid_argument("reduce_axis", shape)
+    assume(not is_valid(without(shape, axis), capacity))
+    return outcome == invalid_shape("reduce_axis", without(shape, axis))
+
+
+@law
+def reduce_cell(shape: Shape, axis: int, index: Index, term: int, terms: int, read: int) -> bool:
+    """A cell has one term for each index of the axis, and term k is the element at index k."""
+    return terms == shape[axis] and read == position(shape, _with_term(shape, axis, index, term))
+
+
+@law
+def reduction_is_a_left_fold(defined: Array, result: Array) -> bool:
+    """A reduction gives the bits of the fold from its initial value, total on the left."""
+    return same_bits(result, defined)
