@@ -11,6 +11,8 @@ from cellfold.errors import InvalidShape as InvalidShape
 from cellfold.errors import MissingName as MissingName
 from cellfold.errors import RankMismatch as RankMismatch
 from cellfold.errors import ShapeMismatch as ShapeMismatch
+from cellfold.files import load as load
+from cellfold.files import save as save
 from cellfold.ops.matmul import matmul as matmul
 from cellfold.ops.matmul import matmul_grads as matmul_grads
 from cellfold.tensor import Tensor as Tensor
