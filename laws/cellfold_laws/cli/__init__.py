@@ -1,0 +1,50 @@
+"""The `cellfold` command. Each subcommand is a module here with `add_arguments` and `run`."""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+import cellfold
+from cellfold_laws.cli.shared import USAGE, UsageError
+
+COMMANDS = {
+    "laws": "list the laws, or show one",
+    "verify": "check cellfold's implementation against the laws",
+    "check": "check a kernel or a library against the laws",
+    "replay": "run one saved counterexample again",
+    "vectors": "write cases as files, for a program in any language",
+    "judge": "judge the replies written beside such cases",
+    "run": "compute a reference result from files",
+    "lower": "print a function's buffer program, its memory and its proof",
+}
+
+_INTERRUPTED, _PIPE_CLOSED = 130, 141
+
+
+def parser(*loaded: str) -> argparse.ArgumentParser:
+    """Only the named commands are imported and get their arguments."""
+    top = argparse.ArgumentParser(prog="cellfold", description="Executable laws for tensors.")
+    top.add_argument("--version", action="version", version=f"cellfold {cellfold.__version__}")
+    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, purpose in COMMANDS.items():
+        command = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+        if name in loaded:
+            importlib.import_module(f"{__name__}.{name}").add_arguments(command)
+    return top
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    args = parser(*words[:1]).parse_args(words)
+    try:
+        return int(importlib.import_module(f"{__name__}.{words[0]}").run(args))
+    except (UsageError, cellfold.CellfoldError) as error:
+        print(f"cellfold {words[0]}: {error}", file=sys.stderr)
+        return USAGE
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _PIPE_CLOSED

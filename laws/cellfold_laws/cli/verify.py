@@ -1,0 +1,88 @@
+"""`cellfold verify`."""
+
+import argparse
+import textwrap
+import time
+
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress, SpinnerColumn, TimeElapsedColumn
+from rich.text import Text
+
+from cellfold_laws import mutants
+from cellfold_laws.cli import shared
+from cellfold_laws.obligations import METHODS
+from cellfold_laws.reports import verification
+from cellfold_laws.reports.environment import environment
+from cellfold_laws.verify import catalogue, mutation, runner
+
+_COLOURS = {"proved": "green", "killed": "green", "tested": "cyan", "inconclusive": "yellow"}
+_TRUSTED = "Trusted: Z3, CrossHair, numba, LLVM, NumPy's slicing and the vector primitives."
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "patterns",
+        nargs="*",
+        metavar="PATTERN",
+        help="an area, part of a law's name, or a shell pattern (default: every law)",
+    )
+    parser.add_argument(
+        "--method",
+        choices=METHODS,
+        action="append",
+        default=[],
+        help="use only this prover; may be repeated",
+    )
+    parser.add_argument(
+        "--mutants", action="store_true", help="also show that the laws refute wrong code"
+    )
+    shared.add_run_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    started, context = time.monotonic(), environment(args.seed, args.effort)
+    console = Console(highlight=False, markup=False, soft_wrap=True)
+    console.print(
+        f"cellfold verify: effort {args.effort}, seed {args.seed}, {context['processor']}"
+    )
+    entries = catalogue.select(args.patterns, args.method)
+    unmatched = [p for p in args.patterns if not any(entry.matches(p) for entry in entries)]
+    chosen = _mutants_of({entry.name for entry in entries}) if args.mutants else []
+
+    laws, trials = [], []
+    columns = SpinnerColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task("", total=len(entries) + len(chosen))
+
+        def show(verdict: str, name: str, lines: list[str]) -> None:
+            label = Text(f"{verdict.upper():<9}", _COLOURS.get(verdict, "red"))
+            console.print(label, name + textwrap.indent("\n".join(["", *lines]), " " * 4))
+            bar.advance(task)
+
+        for law in runner.judge(entries, args.effort, args.seed):
+            laws.append(law)
+            show(law.verdict, law.name, verification.evidence_lines(law))
+        for trial in mutation.try_mutants(chosen, args.method, args.effort, args.seed):
+            trials.append(trial)
+            show(trial.verdict, trial.name, [verification.trial_line(trial)])
+
+    for pattern in unmatched:
+        console.print(f"Nothing to check matches {pattern!r}. `cellfold laws` lists the laws.")
+    console.print(f"\n{verification.summary('law', laws)} in {time.monotonic() - started:.0f} s")
+    if args.mutants:
+        console.print(verification.summary("mutant", trials))
+    console.print(_TRUSTED)
+    shared.write_report(args.json, verification.as_json(laws, trials, context))
+    shared.write_report(args.junit, verification.as_junit(laws, trials, context))
+
+    verdicts = {result.verdict for result in (*laws, *trials)}
+    if verdicts & {"refuted", "survived"}:
+        return shared.REFUTED
+    return shared.INCONCLUSIVE if "inconclusive" in verdicts or unmatched or not laws else shared.OK
+
+
+def _mutants_of(names: set[str]) -> list[mutants.Mutant]:
+    narrowed = (m._replace(laws=tuple(n for n in m.laws if n in names)) for m in mutants.load())
+    return [mutant for mutant in narrowed if mutant.laws]

@@ -1,0 +1,1 @@
+"""Provers: each decides a claim about the shipped code, and never calls the undecided true."""

@@ -1,0 +1,1 @@
+"""The verifier: choose laws, run their obligations in other processes, and weigh the evidence."""

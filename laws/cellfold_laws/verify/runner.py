@@ -1,0 +1,116 @@
+"""Run obligations side by side, each where a crash or a hang cannot take the verifier with it.
+
+A solver's obligation gets a fresh process, because Z3's step limit repeats exactly only there.
+Tests share a process, so that they share its pool of workers.
+"""
+
+import collections
+import multiprocessing
+import time
+from collections.abc import Iterator, Sequence
+from multiprocessing import connection
+from typing import Any
+
+from cellfold.engine.settings import usable_cores
+from cellfold_laws import obligations
+from cellfold_laws.obligations import Obligation
+from cellfold_laws.provers.claims import Result, describe
+from cellfold_laws.verify.catalogue import Entry
+from cellfold_laws.verify.evidence import Evidence, Judgement
+
+_SECONDS = {"quick": 900, "default": 900, "deep": 7200}
+"""The time-out behind the solvers' own limits. Only a hang should reach it."""
+
+
+def _serve(channel: Any, effort: str, seed: int) -> None:
+    duties = obligations.load()
+    try:
+        while True:
+            law, place = channel.recv()
+            try:
+                result = [duty for duty in duties if duty.law == law][place].run(effort, seed)
+            except Exception as error:
+                result = Result("inconclusive", f"the obligation raised {describe(error)}")
+            channel.send(result)
+    except (EOFError, OSError, KeyboardInterrupt):
+        return
+
+
+class _Process:
+    def __init__(self, effort: str, seed: int) -> None:
+        forks = "forkserver" in multiprocessing.get_all_start_methods()
+        context: Any = multiprocessing.get_context("forkserver" if forks else "spawn")
+        context.set_forkserver_preload(["cellfold_laws.verify.preload"])
+        self.effort = effort
+        self.channel, theirs = context.Pipe()
+        self.process = context.Process(target=_serve, args=(theirs, effort, seed))
+        self.process.start()
+        theirs.close()
+
+    def begin(self, duty: Obligation) -> None:
+        siblings = [other for other in obligations.load() if other.law == duty.law]
+        self.channel.send((duty.law, siblings.index(duty)))
+        self.duty, self.started = duty, time.monotonic()
+
+    def evidence(self) -> Evidence | None:
+        """None while the obligation still runs. Afterwards, only a sound test process lives on."""
+        seconds, reusable = time.monotonic() - self.started, False
+        if self.channel.poll():
+            try:
+                result = self.channel.recv()
+                reusable = self.duty.method == "hypothesis" and result.verdict == "tested"
+            except (EOFError, OSError):
+                self.process.join(5)
+                result = Result("inconclusive", f"its process died: {self.process.exitcode}")
+        elif seconds > _SECONDS[self.effort]:
+            result = Result("inconclusive", f"it was stopped after {seconds:.0f} s")
+        else:
+            return None
+        if not reusable:
+            self.stop()
+        scope = self.duty.scope(self.effort)
+        return Evidence(self.duty.method, result.verdict, scope, round(seconds, 2), result.detail)
+
+    def stop(self) -> None:
+        self.process.kill()
+        self.process.join()
+        self.channel.close()
+
+
+def gather(
+    duties: Sequence[Obligation], effort: str, seed: int, width: int
+) -> Iterator[tuple[Obligation, Evidence]]:
+    """Each obligation's evidence, as it comes in."""
+    waiting = collections.deque(duties)
+    busy: list[_Process] = []
+    idle: list[_Process] = []
+    try:
+        while waiting or busy:
+            while waiting and len(busy) < width:
+                duty = waiting.popleft()
+                shares = idle and duty.method == "hypothesis"
+                busy.append(idle.pop() if shares else _Process(effort, seed))
+                busy[-1].begin(duty)
+            connection.wait([process.channel for process in busy], timeout=1)
+            for process in list(busy):
+                if evidence := process.evidence():
+                    busy.remove(process)
+                    idle += [] if process.channel.closed else [process]
+                    yield process.duty, evidence
+    finally:
+        for process in busy + idle:
+            process.stop()
+
+
+def judge(entries: Sequence[Entry], effort: str, seed: int) -> Iterator[Judgement]:
+    """Each law's judgement, in the order given."""
+    results = gather([d for e in entries for d in e.obligations], effort, seed, usable_cores())
+    found: dict[int, Evidence] = {}
+    try:
+        for entry in entries:
+            while any(id(duty) not in found for duty in entry.obligations):
+                duty, evidence = next(results)
+                found[id(duty)] = evidence
+            yield Judgement(entry.name, [found[id(duty)] for duty in entry.obligations])
+    finally:
+        results.close()  # type: ignore[attr-defined]
