@@ -40,7 +40,16 @@ from cellfold_spec.layout import transpose as transpose
 from cellfold_spec.layout import upsample_nearest as upsample_nearest
 from cellfold_spec.matmul import matmul as matmul
 from cellfold_spec.matmul import matmul_grads as matmul_grads
+from cellfold_spec.normalization import layer_norm as layer_norm
+from cellfold_spec.normalization import mean as mean
+from cellfold_spec.normalization import softmax as softmax
 from cellfold_spec.reductions import max as max
 from cellfold_spec.reductions import min as min
 from cellfold_spec.reductions import reduce_axis as reduce_axis
 from cellfold_spec.reductions import sum as sum
+from cellfold_spec.transcendental import erf as erf
+from cellfold_spec.transcendental import exp as exp
+from cellfold_spec.transcendental import gelu as gelu
+from cellfold_spec.transcendental import sigmoid as sigmoid
+from cellfold_spec.transcendental import silu as silu
+from cellfold_spec.transcendental import tanh as tanh
