@@ -11,6 +11,7 @@ loop over an extent, and no loop hands a local variable on to its next iteration
 from collections.abc import Sequence
 
 from cellfold.kernel.matrix import Matrix, cell, transposed, window
+from cellfold.kernel.packing import pack, panel_of
 from cellfold.kernel.vector import (
     PROFILE,
     TILE,
@@ -22,7 +23,6 @@ from cellfold.kernel.vector import (
     gather_group,
     load,
     multiply,
-    prefetch,
     registers,
     splat,
     store,
@@ -76,7 +76,8 @@ def fold_columns(
 ) -> None:
     """Take the terms in blocks, first to last. With no terms, one empty block writes the zeros."""
     reach = min(TILE.block_depth, depth) * abs(right.row_stride)
-    packed = right.column_stride != TILE.item or (rows > TILE.rows and reach > NEAR)
+    scattered = right.column_stride != TILE.item
+    packed = TILE.rows > 1 and (scattered or (rows > TILE.rows and reach > NEAR))
     for k in range(0, max(depth, 1), TILE.block_depth):
         terms = min(TILE.block_depth, depth - k)
         block = window(right, k, 0)
@@ -134,15 +135,14 @@ def fold_tile(
     sums = registers()
     for r in range(TILE.rows):
         sums[r] = load(cell(out, min(r, rows - 1), 0), columns) if done > 0 else zero()
-    usual = (
-        columns == TILE.lanes
-        and left.column_stride == TILE.item
-        and right.row_stride == TILE.lanes * TILE.item
-    )
-    unrolled = depth // UNROLL * UNROLL if usual else 0
-    if usual:
-        take_terms(sums, left, right, rows, TILE.lanes, 0, unrolled, UNROLL)
-    take_terms(sums, left, right, rows, columns, unrolled, depth, 1)
+    taken, whole = 0, columns == TILE.lanes
+    if whole and left.column_stride == TILE.item and right.row_stride == TILE.lanes * TILE.item:
+        taken = depth // UNROLL * UNROLL
+        take_terms(sums, left, right, rows, TILE.lanes, 0, taken, UNROLL)
+    elif whole and TILE.rows == 1 and right.row_stride == TILE.item:
+        taken = depth // TILE.group * TILE.group
+        take_groups(sums, left, right, taken)
+    take_terms(sums, left, right, rows, columns, taken, depth, 1)
     for r in range(TILE.rows):
         if r < rows:
             store(cell(out, r, 0), canonical(sums[r]), columns)
@@ -158,11 +158,24 @@ def take_terms(
     end: int,
     at_once: int,
 ) -> None:
+    """The innermost loop. A tile of one row uses each factor once, so it never packs them."""
     for k in range(first, end, at_once):
         for u in range(at_once):
-            factors = load(cell(right, k + u, 0), columns)
+            if TILE.rows == 1 and right.column_stride != TILE.item:
+                factors = gather(cell(right, k + u, 0), right.column_stride, columns)
+            else:
+                factors = load(cell(right, k + u, 0), columns)
             for r in range(TILE.rows):
                 sums[r] = step(sums[r], splat(cell(left, min(r, rows - 1), k + u)), factors)
+
+
+def take_groups(sums: list[Vector], left: Matrix, right: Matrix, end: int) -> None:
+    """The innermost loop for one row, when each cell's factors lie side by side."""
+    for k in range(0, end, TILE.group):
+        group = registers()
+        gather_group(group, cell(right, k, 0), right.column_stride)
+        for g in range(TILE.group):
+            sums[0] = step(sums[0], splat(cell(left, 0, k + g)), group[g])
 
 
 def step(total: Vector, left: Vector, right: Vector) -> Vector:
@@ -170,57 +183,3 @@ def step(total: Vector, left: Vector, right: Vector) -> Vector:
     if PROFILE.fused:
         return fused_multiply_add(left, right, total)
     return add(total, multiply(left, right))
-
-
-def panel_of(panels: Matrix, column: int) -> Matrix:
-    """The packed panel that holds `TILE.lanes` columns from `column` on."""
-    return window(panels, column // TILE.lanes * TILE.panel_rows, 0)
-
-
-def pack(panels: Matrix, source: Matrix, depth: int, columns: int) -> None:
-    """Copy a block into panels, reading it in the order in which it lies."""
-    if source.column_stride == TILE.item:
-        pack_rows(panels, source, depth, columns)
-    else:
-        pack_panels(panels, source, depth, columns)
-
-
-def pack_rows(panels: Matrix, source: Matrix, depth: int, columns: int) -> None:
-    for k in range(depth):
-        pack_row(window(panels, k, 0), window(source, k, 0), columns)
-
-
-def pack_row(panels: Matrix, source: Matrix, columns: int) -> None:
-    for j in range(0, columns, TILE.lanes):
-        prefetch(cell(source, 4, j))
-        values = load(cell(source, 0, j), min(TILE.lanes, columns - j))
-        store(cell(panel_of(panels, j), 0, 0), values, TILE.lanes)
-
-
-def pack_panels(panels: Matrix, source: Matrix, depth: int, columns: int) -> None:
-    for j in range(0, columns, TILE.lanes):
-        panel, part, width = panel_of(panels, j), window(source, 0, j), min(TILE.lanes, columns - j)
-        grouped = (
-            depth // TILE.group * TILE.group
-            if width == TILE.lanes and source.row_stride == TILE.item
-            else 0
-        )
-        pack_groups(panel, part, grouped)
-        pack_singly(window(panel, grouped, 0), window(part, grouped, 0), depth - grouped, width)
-
-
-def pack_groups(panels: Matrix, source: Matrix, depth: int) -> None:
-    for k in range(0, depth, TILE.group):
-        group = registers()
-        gather_group(group, cell(source, k, 0), source.column_stride)
-        for g in range(TILE.group):
-            store(cell(panels, k + g, 0), group[g], TILE.lanes)
-
-
-def pack_singly(panels: Matrix, source: Matrix, depth: int, columns: int) -> None:
-    for k in range(depth):
-        store(
-            cell(panels, k, 0),
-            gather(cell(source, k, 0), source.column_stride, columns),
-            TILE.lanes,
-        )

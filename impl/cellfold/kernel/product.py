@@ -17,7 +17,10 @@ from cellfold.plan.tiles import TILES, Tile, choose_tile
 
 _SOURCES = (
     "plan/tiles.py",
-    *(f"kernel/{name}.py" for name in ("gemm", "instructions", "lowering", "matrix", "vector")),
+    *(
+        f"kernel/{name}.py"
+        for name in ("gemm", "instructions", "lowering", "matrix", "packing", "vector")
+    ),
 )
 _SCRATCH_BYTES = max(tile.scratch_bytes for tiles in TILES.values() for tile in tiles)
 _CACHE_LINE = 64

@@ -38,30 +38,20 @@ class Tiles(NamedTuple):
     dots: Tile
 
 
-# Rows, bytes across a tile, terms in a block, bytes across a block.
-_NARROW = (4, 16, 256, 256)
-_SHAPES = {
-    "avx512": (
-        (6, 256, 256, 2048),
-        (8, 64, 256, 1024),
-        _NARROW,
-        (1, 256, 8, 16384),
-        (1, 32, 64, 32),
-    ),
-    "avx2": ((5, 64, 256, 1024), (8, 32, 256, 1024), _NARROW, (1, 128, 8, 16384), (1, 32, 64, 32)),
-    "simd128": ((4, 32, 256, 1024), _NARROW, _NARROW, (1, 128, 8, 16384), (1, 32, 64, 32)),
-}
-
-TILES = {
-    (name, item): Tiles(
-        *(
-            Tile(item, rows, across // item, depth, block // item)
-            for rows, across, depth, block in shapes
-        )
+def _tiles(item: int, *shapes: tuple[int, int, int, int]) -> Tiles:
+    """Each shape is rows, bytes across a tile, terms in a block, and bytes across a block."""
+    return Tiles(
+        *(Tile(item, r, across // item, k, block // item) for r, across, k, block in shapes)
     )
-    for name, shapes in _SHAPES.items()
-    for item in (4, 8)
+
+
+_NARROW, _ROW, _DOTS = (4, 16, 256, 256), (1, 128, 8, 16384), (1, 32, 4096, 32)
+_SHAPES = {
+    "avx512": ((6, 256, 256, 2048), (8, 64, 256, 1024), _NARROW, (1, 256, 8, 16384), _DOTS),
+    "avx2": ((5, 64, 256, 1024), (8, 32, 256, 1024), _NARROW, _ROW, _DOTS),
+    "simd128": ((4, 32, 256, 1024), _NARROW, _NARROW, _ROW, _DOTS),
 }
+TILES = {(name, item): _tiles(item, *_SHAPES[name]) for name in _SHAPES for item in (4, 8)}
 
 
 def choose_tile(tiles: Tiles, rows: int, columns: int, right_column_stride: int) -> Tile:

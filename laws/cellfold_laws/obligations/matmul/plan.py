@@ -6,19 +6,28 @@ from cellfold.errors import CellfoldError
 from cellfold.plan.matmul import plan_matmul
 from cellfold_laws.obligations import Law, crosshair_proof, z3_proof
 from cellfold_laws.provers.claims import Given
-from cellfold_spec import matmul as spec
 from cellfold_spec.law import Refusal
+from cellfold_spec.matmul import (
+    Geometry,
+    batched_matmul_accepts,
+    batched_matmul_dot_inner_error,
+    batched_matmul_error_order,
+    batched_matmul_left_scalar,
+    batched_matmul_matrices,
+    batched_matmul_right_scalar,
+    batched_plan_geometry,
+)
 from cellfold_spec.shapes import Shape
 
 
-def planned(left: Shape, right: Shape, capacity: int) -> spec.Geometry | Refusal:
+def planned(left: Shape, right: Shape, capacity: int) -> Geometry | Refusal:
     """What the shipped plan says, in the spec's terms."""
     try:
         plan = plan_matmul(left, right, capacity)
     except CellfoldError as error:
         return Refusal(type(error).__name__)
     vectors = plan.left_vector, plan.right_vector
-    return spec.Geometry(plan.output, plan.left, plan.right, plan.product[:-2], vectors)
+    return Geometry(plan.output, plan.left, plan.right, plan.product[:-2], vectors)
 
 
 def _claim(law: Law, ranks: tuple[int | None, int | None], given: Given, rank: int) -> bool:
@@ -29,7 +38,7 @@ def _claim(law: Law, ranks: tuple[int | None, int | None], given: Given, rank: i
     )
     capacity = given.integer("capacity")
     plan = planned(left, right, capacity)
-    if law is spec.batched_plan_geometry:
+    if law is batched_plan_geometry:
         return law(left, right, plan)
     return law(left, right, capacity, plan if isinstance(plan, Refusal) else plan.output)
 
@@ -38,24 +47,24 @@ _ANY = "the shipped plan; all extents and capacities; ranks 0 to {rank}"
 
 for _law, _ranks, _scope, _z3, _crosshair in (
     (
-        spec.batched_matmul_matrices,
+        batched_matmul_matrices,
         (2, 2),
         "the shipped plan; all extents and capacities",
         (2,) * 3,
         (2,) * 3,
     ),
-    (spec.batched_matmul_left_scalar, (0, None), _ANY, (33,) * 3, (4, 6, 8)),
-    (spec.batched_matmul_right_scalar, (None, 0), _ANY, (33,) * 3, (4, 6, 8)),
+    (batched_matmul_left_scalar, (0, None), _ANY, (33,) * 3, (4, 6, 8)),
+    (batched_matmul_right_scalar, (None, 0), _ANY, (33,) * 3, (4, 6, 8)),
     (
-        spec.batched_matmul_dot_inner_error,
+        batched_matmul_dot_inner_error,
         (1, 1),
         "the shipped plan; all lengths",
         (1,) * 3,
         (1,) * 3,
     ),
-    (spec.batched_matmul_error_order, (None, None), _ANY, (3, 6, 8), (2, 3, 4)),
-    (spec.batched_matmul_accepts, (None, None), _ANY, (3, 6, 8), (2, 3, 4)),
-    (spec.batched_plan_geometry, (None, None), _ANY, (3, 6, 8), (2, 3, 4)),
+    (batched_matmul_error_order, (None, None), _ANY, (3, 6, 8), (2, 3, 4)),
+    (batched_matmul_accepts, (None, None), _ANY, (3, 6, 8), (2, 3, 4)),
+    (batched_plan_geometry, (None, None), _ANY, (3, 6, 8), (2, 3, 4)),
 ):
     z3_proof(_law, _scope, rank=_z3)(functools.partial(_claim, _law, _ranks))
     crosshair_proof(_law, _scope, rank=_crosshair)(functools.partial(_claim, _law, _ranks))

@@ -1,0 +1,7 @@
+"""Obligations for `cellfold_spec.build`. Together they follow a cell from the split to the store.
+
+splits.py     every cell lies in exactly one box of one task
+addresses.py  a box's call hands the kernel the matrices that the cell is defined by
+kernel.py     the kernel folds those matrices, by induction (machine.py, loops.py)
+sweep.py      the same on plain integers, within bounds, and the replay of counterexamples
+"""

@@ -1,0 +1,175 @@
+"""From a box of the output to the addresses that the kernel is given, by the shipped code."""
+
+import math
+import sys
+from collections.abc import Iterable
+from types import FunctionType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from cellfold.kernel import gemm, matrix, product
+from cellfold.kernel.matrix import Matrix, cell, transposed, window
+from cellfold.kernel.vector import specialise
+from cellfold.ops.matmul import box_call
+from cellfold.plan import frame
+from cellfold.plan.tiles import TILES
+from cellfold_laws.obligations import crosshair_proof, z3_proof
+from cellfold_laws.obligations.build.splits import offer_digits
+from cellfold_laws.provers.claims import Given
+from cellfold_laws.provers.loops import require_no_carry
+from cellfold_spec.build import Layout, batched_build_logical_cells
+from cellfold_spec.shapes import Index, Shape, position
+
+_TILE = TILES["avx2", 4].wide
+
+
+class Array(Layout):
+    """As much of a NumPy array as the build uses."""
+
+    dtype = np.dtype(np.float32)
+
+    def __getitem__(self, key: Any) -> Any:
+        pairs = list(zip(key, self.shape, strict=True))
+        if not all((0 <= s.start) & (s.start <= s.stop) & (s.stop <= n) for s, n in pairs):
+            raise IndexError("a slice reaches outside its array")
+        start = self.address(tuple(part.start for part in key))
+        return Array(start, tuple(part.stop - part.start for part in key), self.strides)
+
+
+def _array(given: Given, name: str, shape: Shape) -> Array:
+    strides = given.shape(f"{name} strides", len(shape), minimum=None)
+    return Array(given.integer(name), shape, strides)
+
+
+def _dot(index: Index, strides: Shape) -> int:
+    return sum(at * stride for at, stride in zip(index, strides, strict=True))
+
+
+_BOXES = "a box's views and their strides; all extents, boxes and strides; ranks 2 to {rank}"
+
+
+@z3_proof(batched_build_logical_cells, _BOXES, rank=(3, 6, 8))
+@crosshair_proof(batched_build_logical_cells, _BOXES, rank=(2, 2, 3))
+def _box_reads(given: Given, rank: int) -> bool:
+    """The operands are taken in turn, each against one that is stretched along every batch axis."""
+    axes, side = given.choose("batch axes", range(rank - 1)), given.choose("side", (0, 1))
+    shape, depth = given.shape("product", axes + 2, 1), given.integer("depth", 1)
+    own = tuple(1 if given.choose(f"stretched[{n}]", (0, 1)) else shape[n] for n in range(axes))
+    batches = (own, (1,) * axes) if side == 0 else ((1,) * axes, own)
+    left = _array(given, "left", (*batches[0], shape[-2], depth))
+    right = _array(given, "right", (*batches[1], depth, shape[-1]))
+    out = _array(given, "out", shape)
+    starts = given.index("box start", shape)
+    box = tuple((s, given.integer(f"box end[{n}]", s + 1, shape[n])) for n, s in enumerate(starts))
+    call: Any = box_call(out, left, right, box, ("", False))  # type: ignore[arg-type]
+    inner, k = given.index("cell in box", call.out.shape), given.integer("k", 0, depth - 1)
+    where = tuple(start + at for start, at in zip(starts, inner, strict=True))
+    a, b = call.inputs
+    reads = (
+        a.start + _dot((*inner[:-1], k), frame.read_strides(a.shape, a.strides)),
+        b.start + _dot((*inner[:-2], k, inner[-1]), frame.read_strides(b.shape, b.strides)),
+    )
+    return (
+        call.function is product.multiply
+        and (a.shape[-1], b.shape[-2]) == (depth, depth)
+        and call.out.shape == tuple(end - start for start, end in box)
+        and call.out.address(inner) == out.address(where)
+        and batched_build_logical_cells(left, right, where, k, reads)
+    )
+
+
+def _launched(out: Array, left: Array, right: Array) -> tuple[Any, ...]:
+    """The words that `multiply` calls the kernel with, given the strides to read with."""
+    calls: list[tuple[Any, ...]] = []
+    planned = specialise([frame], {"read_strides": lambda shape, strides: strides})
+    names = specialise(
+        [product],
+        {
+            "plan_call": planned["plan_call"],
+            "choose_tile": lambda *anything: _TILE,
+            "native": SimpleNamespace(
+                kernel=lambda recipe: calls.append, address=lambda x: x.start
+            ),
+            "struct": SimpleNamespace(pack=lambda form, *words: words),
+            "_addresses": lambda *addresses: addresses,
+        },
+    )
+    names["_launch"] = FunctionType(product._launch.__wrapped__.__code__, names)
+    names["multiply"](out, left, right, "avx2", False)
+    (words,) = calls
+    return words
+
+
+def _matrices(words: tuple[Any, ...], batch: int) -> tuple[Any, ...]:
+    """What the kernel's entry point hands to `fold_matrix` for one of its batches."""
+    calls: list[tuple[Any, ...]] = []
+
+    def one_batch(*bounds: Any) -> Iterable[Any]:
+        if (caller := sys._getframe(1)).f_code.co_name != "product":
+            return range(*bounds)
+        require_no_carry(caller)
+        return [batch] if bounds == (words[gemm.BATCHES],) else []
+
+    stand_ins = {
+        "range": one_batch,
+        "fold_matrix": lambda *given: calls.append(given),
+        "TILE": _TILE,
+    }
+    specialise([matrix, gemm], stand_ins)["product"](words)
+    (arguments,) = calls
+    return arguments
+
+
+@z3_proof(
+    batched_build_logical_cells,
+    "the call's frame and the kernel's batch loop; all extents and strides; ranks 2 to {rank}; "
+    "assumes that multiplying commutes",
+    rank=(3, 6, 7),
+)
+def _kernel_reads(given: Given, rank: int) -> bool:
+    """Each cell is one of the kernel's cells, and the kernel has no more cells than that."""
+    axes = given.choose("batch axes", range(rank - 1))
+    shape, depth = given.shape("product", axes + 2, 1), given.integer("depth")
+    out = _array(given, "out", shape)
+    out = Array(out.start, shape, (*out.strides[:-1], _TILE.item))
+    left = _array(given, "left", (*shape[:-1], depth))
+    right = _array(given, "right", (*shape[:-2], depth, shape[-1]))
+    # Operands are told apart by their addresses. Their strides already say what is stretched.
+    left, right = (Array(x.start * 2 + n, x.shape, x.strides) for n, x in enumerate((left, right)))
+    where, k = given.index("cell", shape), given.integer("k")
+    words = _launched(out, left, right)
+
+    turned = bool(words[gemm.LEFT] == right.start)
+    # The other batch axes became rows. A frame that keeps none is given one of extent 1.
+    kept = 0 if words[gemm.BATCH_AXES :] == (1, 0, 0, 0) else words[gemm.AXES]
+    batch = offer_digits(given, shape[:kept], where[:kept])
+    i, j = position(shape[kept:-1], where[kept:-1]), where[-1]
+    extents = math.prod(shape[kept:-1]), shape[-1]
+    (i, j), extents = ((j, i), extents[::-1]) if turned else ((i, j), extents)
+    c, a, b, scratch, *sizes = _matrices(words, batch)
+    reads = cell(a, i, k), cell(b, k, j)
+    unstretched = (Layout(x.start, (2,) * len(shape), x.strides) for x in (left, right))
+    return (
+        (words[gemm.BATCHES], *sizes) == (math.prod(shape[:kept]), *extents, depth)
+        and (c.column_stride, cell(c, i, j)) == (_TILE.item, out.address(where))
+        and scratch == (words[gemm.SCRATCH], _TILE.lanes * _TILE.item, _TILE.item)
+        and batched_build_logical_cells(*unstretched, where, k, reads[::-1] if turned else reads)  # type: ignore[call-arg]
+    )
+
+
+_WINDOWS = "`cell`, `window` and `transposed`, as the kernel's proof models them; all integers"
+
+
+@z3_proof(batched_build_logical_cells, _WINDOWS)
+def _windows(given: Given) -> bool:
+    start, down, across, row, column, i, k = given.shape("matrix, corner and cell", 7, minimum=None)
+    whole, part = (
+        Layout(start, (2, 2), (down, across)),
+        window(Matrix(start, down, across), row, column),
+    )
+    turned = Layout(start, (2, 2), (across, down))
+    reads = cell(part, i, k), cell(transposed(part), k, i)
+    return part[1:] == transposed(part)[1:][::-1] == whole.strides and batched_build_logical_cells(
+        whole, turned, (row + i, row + i), column + k, reads
+    )
