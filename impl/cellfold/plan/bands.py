@@ -104,6 +104,13 @@ def scaled(plan: Plan, scale: int) -> Plan:
     return Plan(tuple(Rows(first * scale, end * scale) for first, end in plan.ranges), plan.depths)
 
 
+def grafted(plan: Plan, parts: Sequence[Plan]) -> Plan:
+    """The plan with each of its leaves replaced by a plan."""
+    pairs = zip(plan.depths, parts, strict=True)
+    depths = tuple(level + depth for level, part in pairs for depth in part.depths)
+    return Plan(tuple(rows for part in parts for rows in part.ranges), depths)
+
+
 def local_count(geometry: Geometry, rows: Rows) -> int:
     """How many elements a band holds."""
     return geometry.channels * rows.size * geometry.width

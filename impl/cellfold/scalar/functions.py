@@ -72,7 +72,7 @@ def _function(name: str, takes: str, body: Function) -> Function:
         if weak and takes == "floats":
             dtype, operands = "float64", tuple(convert(x, "float64") for x in operands)
         if not _KINDS[takes](dtype):
-            raise DTypeMismatch(name, [dtype], f"it takes {takes}")
+            raise DTypeMismatch(name, [dtype], f"{name} takes {takes}")
         if dtype in HALVES:
             result = body(*map(halves.widen, operands))
             return result if result.dtype == "bool" else halves.narrow(result, dtype)

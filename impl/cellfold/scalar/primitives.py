@@ -1,5 +1,6 @@
 """Constants, and the rules by which the operands of a primitive come to have one dtype."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from cellfold.scalar.value import Scalar, untraceable
 Number = bool | int | float
 
 
+@functools.lru_cache(maxsize=64)
 def dtype_name(dtype: Any) -> str:
     name = dtype if isinstance(dtype, str) else np.dtype(dtype).name
     if name not in WIDTHS:

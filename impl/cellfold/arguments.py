@@ -1,0 +1,95 @@
+"""What users pass, as arrays and integers. Anything unfit is refused here, by name."""
+
+import operator
+import reprlib
+import sys
+from typing import Any
+
+import numpy as np
+
+from cellfold import dlpack, dtypes
+from cellfold.engine.calls import compact
+from cellfold.errors import CellfoldError, InvalidArgument, InvalidShape
+from cellfold.kernel.mode import default_mode
+from cellfold.plan.shapes import MAX_RANK, Shape
+from cellfold.scalar.numbers import word_of
+from cellfold.scalar.primitives import dtype_name, is_number
+
+
+def read_array(operation: str, data: Any) -> np.ndarray:
+    """Foreign data in its own dtype and native byte order, and without a copy where that can be."""
+    try:
+        array = _exported(data)
+    except CellfoldError:
+        raise
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        why = f"this {type(data).__name__} cannot be read as an array: {error}"
+        raise InvalidArgument(operation, (), why) from error
+    if array.ndim > MAX_RANK:
+        raise InvalidShape(operation, array.shape)
+    if not array.dtype.isnative or any(stride % (array.itemsize or 1) for stride in array.strides):
+        return np.broadcast_to(compact(array).astype(array.dtype.newbyteorder("=")), array.shape)
+    return array
+
+
+def as_array(operation: str, data: Any) -> np.ndarray:
+    """Foreign data in a dtype that tensors hold. Python floats become float32."""
+    array = read_array(operation, data)
+    if array.dtype == np.float64 and is_python(data):
+        with default_mode():
+            return array.astype(dtypes.FLOAT32)
+    return array.view(dtypes.resolve(operation, array.dtype))
+
+
+def is_python(data: Any) -> bool:
+    """Whether this is a Python number or nested lists of them, which have no dtype of their own."""
+    while isinstance(data, list | tuple | range):
+        data = data[0] if data else 0.0
+    return is_number(data)
+
+
+def number(operation: str, value: float, dtype: np.dtype) -> np.ndarray:
+    """A Python number as an array of rank 0."""
+    word = word_of(operation, value, dtype_name(dtype))
+    return np.array(word, f"u{dtype.itemsize}").view(dtype)
+
+
+def default_dtype(*values: float) -> np.dtype:
+    """The dtype of Python numbers that have no tensor beside them."""
+    if all(isinstance(value, bool) for value in values):
+        return dtypes.BOOL
+    return dtypes.FLOAT32 if any(isinstance(x, float) for x in values) else np.dtype(np.int64)
+
+
+def integer(operation: str, shape: Shape, name: str, value: Any) -> int:
+    try:
+        return operator.index(value)
+    except TypeError:
+        why = f"{name} is {reprlib.repr(value)}, not an integer"
+        raise InvalidArgument(operation, shape, why) from None
+
+
+def integers(operation: str, shape: Shape, name: str, values: Any) -> Shape:
+    """A sequence of integers, or one alone."""
+    try:
+        return tuple(map(operator.index, values if np.iterable(values) else (values,)))
+    except TypeError:
+        why = f"{name} is {reprlib.repr(values)}, not a sequence of integers"
+        raise InvalidArgument(operation, shape, why) from None
+
+
+def _exported(data: Any) -> np.ndarray:
+    if isinstance(data, np.ndarray | np.generic):
+        if hasattr(data, "mask"):
+            raise TypeError("a tensor has no mask")
+        return np.asarray(data)
+    if (torch := sys.modules.get("torch")) and isinstance(data, torch.Tensor):
+        data = data.detach().cpu().resolve_conj().resolve_neg()
+    if hasattr(data, "__dlpack__"):
+        try:
+            return dlpack.view_of(data)
+        except (BufferError, RuntimeError):
+            if not hasattr(data, "__array__"):
+                raise
+    with default_mode():
+        return np.asarray(data)

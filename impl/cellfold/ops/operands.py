@@ -1,0 +1,47 @@
+"""Checks that several operations make on their operands."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from cellfold.arguments import number
+from cellfold.errors import CellfoldError, DTypeMismatch, InvalidArgument
+from cellfold.plan.shapes import Shape
+from cellfold.scalar.primitives import is_number
+from cellfold.tensor import borrow
+
+
+def one_dtype(name: str, arrays: Sequence[np.ndarray]) -> np.dtype:
+    dtype = arrays[0].dtype
+    for array in arrays:
+        if array.dtype != dtype:
+            raise DTypeMismatch(name, [dtype, array.dtype])
+    return dtype
+
+
+def element(name: str, like: np.ndarray, what: str, value: Any) -> np.ndarray:
+    """One value of a tensor's dtype, as an array of rank 0."""
+    if is_number(value):
+        return number(name, value, like.dtype)
+    array = borrow(name, value)
+    if array.ndim:
+        raise InvalidArgument(name, like.shape, f"{what} must be a single value")
+    one_dtype(name, [like, array])
+    return array
+
+
+def require_function(name: str, shape: Shape, function: Any) -> None:
+    if not callable(function):
+        raise InvalidArgument(name, shape, f"it takes a function, not {type(function).__name__}")
+
+
+@contextlib.contextmanager
+def tracing_for(name: str) -> Iterator[None]:
+    """A problem in a function of elements is a problem of the operation that was given it."""
+    try:
+        yield
+    except CellfoldError as problem:
+        problem.operation = name
+        raise
