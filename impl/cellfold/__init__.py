@@ -70,5 +70,13 @@ from cellfold.ops.transcendental import sigmoid as sigmoid
 from cellfold.ops.transcendental import silu as silu
 from cellfold.ops.transcendental import tanh as tanh
 from cellfold.tensor import Tensor as Tensor
+from cellfold.program.compiling import compile as compile
+from cellfold.program.core import get as get
+from cellfold.program.core import map_reduce as map_reduce
+from cellfold.program.core import set as set
+from cellfold.program.lowering import bufferize as bufferize
+from cellfold.program.tracing import trace as trace
+from cellfold.program.windows import conv2d as conv2d
+from cellfold.program.windows import max_pool2d as max_pool2d
 
 __version__ = "0.1.0"

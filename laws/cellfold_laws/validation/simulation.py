@@ -1,0 +1,298 @@
+"""The proof: step through the buffer program, knowing at each step what every buffer holds.
+
+When an instruction says that it completes a source value, Z3 proves, at an arbitrary index, that
+the cell it stores is the cell that the source defines. From then on the buffer is known to hold
+that value. A buffer that is overwritten or recycled too early holds some other value when it is
+next read, and that reader's proof fails. At the end each result must hold the source's.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+
+import z3
+
+from cellfold.program.buffers import Lowered
+from cellfold.program.tensors import Program
+from cellfold.program.text import show_instruction
+from cellfold_laws.validation import meanings
+from cellfold_laws.validation.dtypes import (
+    require_one_type_each,
+    require_same_boundary,
+    require_same_ranks,
+    require_typed,
+)
+from cellfold_laws.validation.result import Failure
+from cellfold_laws.validation.source import Source, prove_covering
+from cellfold_laws.validation.symbolic import (
+    Claim,
+    Formulas,
+    Model,
+    Point,
+    Prover,
+    Reader,
+    Row,
+    Term,
+    any_point,
+    every,
+    position,
+)
+from cellfold_spec.buffer_programs import (
+    Alloc,
+    Check,
+    Compute,
+    Copy,
+    Free,
+    Init,
+    Instruction,
+    Write,
+)
+from cellfold_spec.shapes import Shape
+from cellfold_spec.tensor_programs import (
+    NOTHING,
+    MapReduce,
+    Operand,
+    Operation,
+    Place,
+    inside,
+    locate,
+)
+
+
+class Simulation:
+    source: Source
+
+    def __init__(self, program: Program, lowered: Lowered) -> None:
+        self.program, self.lowered, self.prover = program, lowered, Prover()
+        self.memory: dict[str, Row] = {}
+        self.read_only: dict[str, str] = {}
+        self.checked = _Bounds()
+
+    def run(self) -> None:
+        """Returning is the proof. Otherwise this raises a `Failure`."""
+        require_same_boundary(self.program, self.lowered)
+        require_one_type_each(self.lowered)
+        domain = Formulas()
+        source = meanings.tensor_program(self.program, domain)
+        target = meanings.buffer_program(self.lowered, domain)
+        hints = [getattr(it, "holds", None) for it in self.lowered.instructions]
+        names = [meanings.operand(hint).name if hint else "" for hint in hints]
+        self.source = Source(source, self.prover, set(names))
+        for value, buffer in zip(source.parameters, target.parameters, strict=True):
+            self.create(buffer.name, self.source.rows[value.name])
+            self.read_only[buffer.name] = "an input"
+        for number, instruction in enumerate(self.lowered.instructions):
+            try:
+                require_typed(instruction)
+                require_same_ranks(instruction)
+                self.step(target.instructions[number], names[number])
+            except Failure as failure:
+                failure.instruction = number
+                failure.reason += f"\n  instruction {number}: {show_instruction(instruction)}"
+                raise
+        for number, (value, buffer) in enumerate(zip(source.results, target.results, strict=True)):
+            self.prove_result(number, value, buffer)
+        self.prove_same_refusals()
+
+    def step(self, instruction: Instruction, value: str) -> None:
+        if isinstance(instruction, Free | Write | Copy | Compute):
+            name = instruction.out.name
+            Reader(self.memory).row(instruction.out)
+            if name in self.read_only:
+                raise Failure(f"it overwrites {name}, {self.read_only[name]}", certain=True)
+        match instruction:
+            case Alloc(name, count):
+                self.create(name, Row("nothing", count, lambda _: NOTHING))
+            case Free(out):
+                del self.memory[out.name]
+            case Init(out, literal):
+                self.create(out.name, Row(value, math.prod(out.shape), literal.word_at))
+                self.read_only[out.name] = "a literal"
+            case Check(scalar, extent):
+                reader = Reader(self.memory)
+                word = reader.read(scalar, ())
+                self.prove(any_point("i", ()), reader.legal(), reader)
+                self.checked.add(word, extent)
+            case Copy(out, source):
+                reader, point = Reader(self.memory), any_point("i", out.shape)
+                reader.read(source, point.index)
+                if source.shape != out.shape:
+                    raise Failure("it copies between different shapes", certain=False)
+                self.prove(point, reader.legal(), reader)
+                self.memory[out.name] = self.memory[source.name]
+            case Write(out):
+                self.prove_write(instruction, value)
+                self.memory[out.name] = self.source.rows[value]
+            case Compute(out, MapReduce() as operation):
+                self.prove_fold(out, operation, value)
+                self.memory[out.name] = self.source.rows[value]
+            case Compute(out, operation):
+                self.prove_compute(out, operation, value)
+                self.memory[out.name] = self.source.rows[value]
+
+    def create(self, name: str, row: Row) -> None:
+        if name in self.memory:
+            raise Failure(f"{name} exists already", certain=True)
+        self.memory[name] = row
+
+    def definition(self, value: str) -> tuple[Operand, Operation]:
+        if value not in self.source.definitions:
+            raise Failure(f"the source does not define {value}", certain=False)
+        return self.source.definitions[value]
+
+    def prove_write(self, write: Write, value: str) -> None:
+        out, reader = write.out, Reader(self.memory)
+        index, element = locate(reader, write.positions), reader.read(write.element, ())
+        target = position(out, index)
+        bounded = Claim(
+            every(inside(out.shape, index)),
+            lambda model: f"it writes {out.name}{list(model.index(index))}, out of bounds",
+            fault=True,
+        )
+        self.prove(any_point("i", ()), [*reader.legal(), bounded], reader)
+
+        def cell(at: Sequence[Term]) -> Term:
+            elsewhere = [position(out, at) != target]
+            return reader.choose(elsewhere, lambda: reader.read(out, at), element)
+
+        self.prove_cells(out, cell, reader, value, unwritten_is_fault=False)
+
+    def prove_compute(self, out: Operand, operation: Operation, value: str) -> None:
+        assert not isinstance(operation, MapReduce)
+        if isinstance(operation, Place):
+            _require_parts_fit(out, operation)
+        reader = Reader(self.memory)
+        self.prove_cells(out, lambda at: operation.cell(reader, at), reader, value)
+        if any(access.operand.name == out.name for access in reader.accesses):
+            raise Failure(f"it reads {out.name} while it writes it", certain=False)
+
+    def prove_cells(
+        self,
+        out: Operand,
+        cell: Callable[[Sequence[Term]], Term],
+        reader: Reader,
+        value: str,
+        unwritten_is_fault: bool = True,
+    ) -> None:
+        result, operation = self.definition(value)
+        if isinstance(operation, MapReduce) or _long_axes(result.shape) != _long_axes(out.shape):
+            raise Failure(f"it does not have the form of {value}", certain=False)
+        point, theirs = any_point("i", result.shape), Reader(self.source.rows)
+        moving = iter(i for i, n in zip(point.index, result.shape, strict=True) if n != 1)
+        stored = cell([0 if extent == 1 else next(moving) for extent in out.shape])
+        defined = operation.cell(theirs, point.index)
+        claims = [
+            *(it._replace(fault=unwritten_is_fault) for it in reader.legal()),
+            *_of_source(theirs),
+            Claim(
+                stored != NOTHING, lambda model: f"it leaves {_at(value, point, model)} unwritten"
+            ),
+            _same(stored == defined, value, point, reader, theirs),
+        ]
+        self.prove(point, claims, reader)
+
+    def prove_fold(self, out: Operand, ours: MapReduce, value: str) -> None:
+        """Two folds over the same points from the same start are equal if each step is."""
+        result, operation = self.definition(value)
+        if not isinstance(operation, MapReduce) or _outline(operation) != _outline(ours):
+            raise Failure(f"its loops or initial value are not those of {value}", certain=False)
+        prove_covering(self.prover, out, ours)
+        outer = any_point("i", ours.loops)
+        place, index = position(out, ours.out_map(outer.index)), operation.out_map(outer.index)
+        same_place = every([place == position(result, index), *inside(result.shape, index)])
+        wrong = Claim(same_place, lambda model: f"it misplaces {value}{list(model.index(index))}")
+        accumulator = z3.Int("accumulator")
+        same_end = ours.finish(accumulator) == operation.finish(accumulator)
+        self.prover.prove(outer, [wrong, Claim(same_end, lambda _: "it rounds its fold otherwise")])
+
+        point = any_point("i", ours.loops + ours.reduction)
+        reader, theirs = Reader(self.memory), Reader(self.source.rows)
+        stored = ours.step(reader, accumulator, point.index)
+        defined = operation.step(theirs, accumulator, point.index)
+        claims = [*reader.legal(), *_of_source(theirs)]
+        for access in reader.accesses:
+            if access.operand.name == out.name:
+                own = position(access.operand, access.index) == place
+                reason = f"it reads cells of {out.name} that it may have overwritten"
+                claims.append(Claim(own if not ours.reduction else False, lambda _, it=reason: it))
+        claims.append(_same(stored == defined, value, Point(list(index), []), reader, theirs))
+        self.prove(point, claims, reader)
+
+    def prove_result(self, number: int, value: Operand, buffer: Operand) -> None:
+        flat = (math.prod(value.shape),)
+        point, ours, theirs = any_point("i", flat), Reader(self.memory), Reader(self.source.rows)
+        stored = ours.read(Operand(buffer.name, flat), point.index)
+        same = stored == theirs.read(Operand(value.name, flat), point.index)
+        wrong = f"result {number} is {value.name}, but it returns"
+        claims = [*ours.legal(), Claim(same, lambda model: f"{wrong} {ours.show(model)}")]
+        self.prove(point, claims, ours)
+
+    def prove_same_refusals(self) -> None:
+        demanded = _Bounds()
+        for word, extent in self.source.demands:
+            demanded.add(word, extent)
+        for known, wanted, reason in (
+            (self.checked, demanded, "it accepts a position that the source refuses"),
+            (demanded, self.checked, "it refuses a position that the source accepts"),
+        ):
+            for word, extent in wanted.limits.values():
+                if self.prover.counter_model(known.about([word]), word < extent) is not None:
+                    raise Failure(reason, certain=False)
+
+    def prove(self, point: Point, claims: Sequence[Claim], reader: Reader) -> None:
+        """Positions that have passed a check are known to be in range."""
+        self.prover.prove(point, claims, self.checked.about([it.word for it in reader.accesses]))
+
+
+class _Bounds:
+    """The least known limit of each scalar that is used as a position."""
+
+    def __init__(self) -> None:
+        self.limits: dict[str, tuple[Term, int]] = {}
+
+    def add(self, word: Term, extent: int) -> None:
+        known = self.limits.get(_name(word), (word, extent))[1]
+        self.limits[_name(word)] = word, min(known, extent)
+
+    def about(self, words: Sequence[Term]) -> list[Term]:
+        found = (self.limits.get(_name(word)) for word in words if self.limits)
+        return [word < extent for word, extent in filter(None, found)]
+
+
+def _name(word: Term) -> str:
+    return str(word) if isinstance(word, int) else f"#{word.get_id()}"
+
+
+def _long_axes(shape: Shape) -> list[int]:
+    return [extent for extent in shape if extent != 1]
+
+
+def _outline(fold: MapReduce) -> tuple[Shape, Shape, int]:
+    return fold.loops, fold.reduction, fold.initial
+
+
+def _at(value: str, point: Point, model: Model) -> str:
+    return f"{value}{list(model.index(point.index))}"
+
+
+def _of_source(reader: Reader) -> list[Claim]:
+    legal = every(claim.formula for claim in reader.legal())
+    return [Claim(legal, lambda model: f"the source reads {reader.show(model)}, out of bounds")]
+
+
+def _same(formula: Term, value: str, cell: Point, ours: Reader, theirs: Reader) -> Claim:
+    return Claim(
+        formula,
+        lambda model: (
+            f"{_at(value, cell, model)} is not shown to be right: the source makes it from "
+            f"{theirs.show(model)}, and this from {ours.show(model)}"
+        ),
+    )
+
+
+def _require_parts_fit(out: Operand, place: Place) -> None:
+    for part, start in zip(place.parts, place.starts, strict=True):
+        corner = [start if axis == place.axis else 0 for axis in range(len(part.shape))]
+        axes = zip(corner, part.shape, out.shape, strict=True)
+        if not all(0 <= first <= limit - extent for first, extent, limit in axes):
+            reason = f"it writes {part.name} from {out.name}{corner}, out of bounds"
+            raise Failure(reason, certain=True, cell=tuple(corner))

@@ -1,0 +1,212 @@
+"""The machine that builds formulas, and the prover that decides them.
+
+Elements are integers about which nothing is known but that they are not negative: an input is an
+uninterpreted function from offsets to words, and so is a combiner from words to a word. What is
+proved therefore holds for every bit pattern and any arithmetic. Extents are constants, so index
+formulas are linear, and their size does not depend on the tensors'.
+"""
+
+import hashlib
+import math
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import z3
+
+from cellfold.scalar import Expression
+from cellfold_laws.validation.result import Failure
+from cellfold_spec.shapes import Shape
+from cellfold_spec.tensor_programs import NOTHING, Operand, inside, offset
+
+Term = Any
+"""A Z3 expression, or a Python integer or truth value."""
+
+_RESOURCE_LIMIT = 50_000_000
+_TIME_LIMIT_MS = 120_000
+
+
+class Row(NamedTuple):
+    """The cells of a value or buffer. The label says whose they are."""
+
+    label: str
+    size: int
+    word_at: Callable[[Term], Term]
+
+
+def unknown_words(name: str, arity: int) -> Callable[..., Term]:
+    function = z3.Function(name, *[z3.IntSort()] * (arity + 1))
+    return lambda *arguments: z3.Abs(function(*arguments))
+
+
+class Formulas:
+    """The symbolic domain. Equal combiners, and equal literals, are the same function."""
+
+    def __init__(self) -> None:
+        self._functions: dict[Hashable, Callable[..., Term]] = {}
+
+    def function(self, expression: Expression) -> Callable[..., Term]:
+        if (result := expression.nodes[-1]).primitive == "input":
+            return lambda *arguments: arguments[result.word]
+        return self._function(expression, len(expression.inputs))
+
+    def table(self, values: np.ndarray) -> Callable[[Term], Term]:
+        return self._function((values.dtype, hashlib.sha256(values.tobytes()).digest()), 1)
+
+    def quotient(self, dividend: Term, divisor: int) -> Term:
+        if divisor <= 0:
+            raise Failure(f"an index is divided by {divisor}", certain=True)
+        return dividend // divisor if isinstance(dividend, int) else dividend / divisor
+
+    def _function(self, key: Hashable, arity: int) -> Callable[..., Term]:
+        if key not in self._functions:
+            self._functions[key] = unknown_words(f"f{len(self._functions)}", arity)
+        return self._functions[key]
+
+
+@dataclass(frozen=True, eq=False)
+class Access:
+    """One read, which happens if `guard` holds."""
+
+    operand: Operand
+    index: Sequence[Term]
+    guard: Term
+    row: Row
+    word: Term
+
+    def show(self, model: "Model") -> str:
+        place = f"{self.operand.name}{list(model.index(self.index))}"
+        owner = self.row.label
+        return place if owner == self.operand.name else f"{place} (holding {owner})"
+
+
+class Claim(NamedTuple):
+    """A formula that must hold, and what to say at a model where it does not."""
+
+    formula: Term
+    explain: Callable[["Model"], str]
+    fault: bool = False
+
+
+class Reader:
+    """The spec's `Machine` on formulas. It notes what must hold for each read to be legal."""
+
+    def __init__(self, rows: Mapping[str, Row]) -> None:
+        self.rows = rows
+        self.accesses: list[Access] = []
+        self._guards: list[Term] = []
+
+    def row(self, operand: Operand) -> Row:
+        if (row := self.rows.get(operand.name)) is None:
+            raise Failure(f"{operand.name} is used when it does not exist", certain=True)
+        if row.size != math.prod(operand.shape):
+            raise Failure(f"{operand.name} is not of shape {list(operand.shape)}", certain=True)
+        return row
+
+    def read(self, operand: Operand, index: Sequence[Term]) -> Term:
+        row = self.row(operand)
+        word = row.word_at(position(operand, index))
+        self.accesses.append(Access(operand, index, every(self._guards), row, word))
+        return word
+
+    def choose(self, conditions: Iterable[Term], then: Callable[[], Term], otherwise: Term) -> Term:
+        guard = every(conditions)
+        self._guards.append(guard)
+        chosen = then()
+        self._guards.pop()
+        return z3.If(guard, chosen, otherwise)
+
+    def legal(self) -> list[Claim]:
+        """Every read is in bounds, and of a cell that has been written."""
+        return [claim for access in self.accesses for claim in _legal(access)]
+
+    def show(self, model: "Model") -> str:
+        made = [access.show(model) for access in self.accesses if model.holds(access.guard)]
+        return " and ".join(made) or "no cell"
+
+
+def _legal(access: Access) -> list[Claim]:
+    shape = access.operand.shape
+    return [
+        Claim(
+            z3.Implies(access.guard, every(inside(shape, access.index))),
+            lambda model: f"it reads {access.show(model)}, outside the shape {list(shape)}",
+            fault=True,
+        ),
+        Claim(
+            z3.Implies(access.guard, access.word != NOTHING),
+            lambda model: f"it reads {access.show(model)}, which has not been written",
+            fault=True,
+        ),
+    ]
+
+
+def position(operand: Operand, index: Sequence[Term]) -> Term:
+    if len(index) != len(operand.shape):
+        reason = f"{operand.name} has {len(operand.shape)} axes, and its index has {len(index)}"
+        raise Failure(reason, certain=True)
+    return offset(operand.shape, index)
+
+
+def every(conditions: Iterable[Term]) -> Term:
+    remaining = [condition for condition in conditions if condition is not True]
+    return z3.And(remaining) if remaining else True
+
+
+class Point(NamedTuple):
+    """An arbitrary index of a shape, and what is known about it."""
+
+    index: list[Term]
+    facts: list[Term]
+
+
+def any_point(name: str, shape: Shape) -> Point:
+    index = [0 if n == 1 else z3.Int(f"{name}{axis}") for axis, n in enumerate(shape)]
+    return Point(index, inside(shape, index))
+
+
+class Model:
+    def __init__(self, model: Any) -> None:
+        self._model = model
+
+    def value(self, term: Term) -> int:
+        return term if isinstance(term, int) else int(self._model.eval(term, True).as_long())
+
+    def index(self, terms: Sequence[Term]) -> tuple[int, ...]:
+        return tuple(map(self.value, terms))
+
+    def holds(self, term: Term) -> bool:
+        return term if isinstance(term, bool) else bool(z3.is_true(self._model.eval(term, True)))
+
+
+class Prover:
+    def __init__(self) -> None:
+        self.queries = 0
+        self._solver = z3.SimpleSolver()
+        self._solver.set(rlimit=_RESOURCE_LIMIT, timeout=_TIME_LIMIT_MS)
+
+    def counter_model(self, facts: Sequence[Term], formula: Term) -> Model | None:
+        """None if the facts imply the formula. Not knowing is a `Failure`."""
+        self.queries += 1
+        solver = self._solver
+        solver.push()
+        try:
+            solver.add(every(facts), z3.Not(formula))
+            answer = solver.check()
+            if answer == z3.unknown:
+                raise Failure(f"Z3 gave up ({solver.reason_unknown()})", certain=False)
+            return None if answer == z3.unsat else Model(solver.model())
+        finally:
+            solver.pop()
+
+    def prove(self, point: Point, claims: Sequence[Claim], facts: Sequence[Term] = ()) -> None:
+        """Raise a `Failure` that explains the first claim that is false at some point."""
+        known = [*point.facts, *facts]
+        if self.counter_model(known, every(claim.formula for claim in claims)) is None:
+            return
+        for claim in claims:
+            if (model := self.counter_model(known, claim.formula)) is not None:
+                cell = model.index(point.index)
+                raise Failure(claim.explain(model), certain=claim.fault, cell=cell)
+        raise Failure("Z3 contradicted itself", certain=False)

@@ -1,0 +1,89 @@
+"""Look for inputs on which two programs really differ, once a proof has failed."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from cellfold.errors import CellfoldError, InvalidArgument
+from cellfold.program.buffers import Lowered
+from cellfold.program.running import Runner, evaluate
+from cellfold.program.tensors import MapReduce, Program, Value
+from cellfold_laws.validation.concrete import spec_results
+from cellfold_laws.validation.result import Witness
+from cellfold_spec.tensor_programs import Fault, IndexOutOfRange
+
+_TRIALS = 8
+_SPEC_STEPS = 20_000
+"""A program of more steps than this is run by cellfold, as the spec would take too long."""
+
+_MOST_STEPS = 2**32
+
+Run = Callable[[Sequence[np.ndarray]], list[np.ndarray]]
+
+
+def find_witness(program: Program, lowered: Lowered) -> Witness | None:
+    steps = sum(value.count for value in program.parameters) + sum(
+        math.prod(it.operation.nest.extents)
+        if isinstance(it.operation, MapReduce)
+        else it.value.count
+        for it in program.definitions
+    )
+    if steps > _MOST_STEPS or lowered.peak_bytes > _MOST_STEPS:
+        return None
+
+    def runner(form: Program | Lowered) -> Run:
+        def by_spec(inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+            return spec_results(form, inputs)
+
+        def by_cellfold(inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+            if isinstance(form, Program):
+                return [np.asarray(result) for result in evaluate(form, inputs)]
+            return [np.asarray(result) for result in Runner(form).run(inputs)]
+
+        return by_spec if steps <= _SPEC_STEPS else by_cellfold
+
+    random = np.random.default_rng(0)
+    for trial in range(_TRIALS):
+        inputs = tuple(_sample(value, trial, random) for value in program.parameters)
+        expected, actual = (_outcome(runner(form), inputs) for form in (program, lowered))
+        if difference := _difference(expected, actual):
+            return Witness(inputs, difference)
+    return None
+
+
+def _sample(value: Value, trial: int, random: np.random.Generator) -> np.ndarray:
+    """Small distinct numbers first, which are easy to read. Positions start at 0 and grow."""
+    if value.dtype == bool:
+        return np.asarray(random.integers(0, 2, value.shape), bool)
+    if value.dtype.kind == "i" and value.count == 1:
+        return np.full(value.shape, random.integers(0, 1 + trial**2), value.dtype)
+    if trial == 0:
+        return (
+            (np.arange(value.count) % 251 + value.number + 1)
+            .astype(value.dtype)
+            .reshape(value.shape)
+        )
+    return np.asarray(random.normal(0, 30, value.shape)).astype(value.dtype)
+
+
+def _outcome(run: Run, inputs: Sequence[np.ndarray]) -> list[np.ndarray] | str:
+    try:
+        return run(inputs)
+    except IndexOutOfRange:
+        return "refuses them"
+    except (Fault, CellfoldError) as error:
+        refusal = isinstance(error, InvalidArgument) and error.operation != "map_reduce"
+        return "refuses them" if refusal else f"faults: {error}"
+
+
+def _difference(expected: list[np.ndarray] | str, actual: list[np.ndarray] | str) -> str:
+    if isinstance(expected, str) or isinstance(actual, str):
+        theirs, ours = (it if isinstance(it, str) else "succeeds" for it in (expected, actual))
+        return "" if theirs == ours else f"the source {theirs}, but the buffer program {ours}"
+    for number, (wanted, got) in enumerate(zip(expected, actual, strict=True)):
+        words = f"u{wanted.itemsize}"
+        if len(wrong := np.argwhere(np.atleast_1d(wanted.view(words) != got.view(words)))):
+            cell = tuple(wrong[0].tolist())[: wanted.ndim]
+            return f"result {number} at {list(cell)} is {got[cell]}, and should be {wanted[cell]}"
+    return ""

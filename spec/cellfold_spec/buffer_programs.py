@@ -1,0 +1,129 @@
+"""What a buffer program means.
+
+A buffer program is a list of instructions, run in order, that change rows of cells. `Compute`
+stores the cells of an operation one at a time, so an instruction that reads its own output sees
+the cells that it has already stored. The caller's inputs and the literals may only be read.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from cellfold_spec.cells import indices
+from cellfold_spec.tensor_programs import (
+    NOTHING,
+    Fault,
+    Literal,
+    Operand,
+    Operation,
+    Position,
+    Store,
+    Word,
+    cells,
+    locate,
+)
+
+
+@dataclass(frozen=True)
+class Alloc:
+    """A new buffer, whose cells hold nothing."""
+
+    name: str
+    count: int
+
+
+@dataclass(frozen=True)
+class Free:
+    """The buffer is no more."""
+
+    out: Operand
+
+
+@dataclass(frozen=True)
+class Init:
+    """A new buffer that holds a literal."""
+
+    out: Operand
+    literal: Literal
+
+
+@dataclass(frozen=True)
+class Check:
+    """Refuse the inputs unless a scalar is a position on an axis of this extent."""
+
+    scalar: Operand
+    extent: int
+
+
+@dataclass(frozen=True)
+class Write:
+    """Change one cell."""
+
+    out: Operand
+    positions: tuple[Position, ...]
+    element: Operand
+
+
+@dataclass(frozen=True)
+class Copy:
+    """Give every cell the word at the same index of another buffer."""
+
+    out: Operand
+    source: Operand
+
+
+@dataclass(frozen=True)
+class Compute:
+    """Store an operation's cells: read, fill, broadcast, pad, concat and map_reduce."""
+
+    out: Operand
+    operation: Operation
+
+
+Instruction = Alloc | Free | Init | Check | Write | Copy | Compute
+
+
+class BufferProgram(NamedTuple):
+    parameters: tuple[Operand, ...]
+    instructions: tuple[Instruction, ...]
+    results: tuple[Operand, ...]
+
+    def run(self, inputs: Sequence[Sequence[Word]]) -> list[list[Word]]:
+        """The row-major words of each result, from those of each input."""
+        store = Store({it.name: row for it, row in zip(self.parameters, inputs, strict=True)})
+        read_only = set(store.rows)
+        for instruction in self.instructions:
+            changes = isinstance(instruction, Free | Write | Copy | Compute)
+            if changes and instruction.out.name in read_only:  # type: ignore[union-attr]
+                raise Fault("an input or a literal is overwritten")
+            _execute(store, instruction)
+            if isinstance(instruction, Init):
+                read_only.add(instruction.out.name)
+        return [store.words(result) for result in self.results]
+
+
+def _execute(store: Store, instruction: Instruction) -> None:
+    match instruction:
+        case Alloc(name, count):
+            _create(store, name, [NOTHING] * count)
+        case Init(out, literal):
+            _create(store, out.name, [word for _, word in cells(store, out.shape, literal)])
+        case Free(out):
+            if store.rows.pop(out.name, None) is None:
+                raise Fault(f"there is no {out.name} to free")
+        case Check(scalar, extent):
+            store.check(scalar, extent)
+        case Write(out, positions, element):
+            store.write(out, locate(store, positions), store.read(element, ()))
+        case Copy(out, source):
+            for index in indices(out.shape):
+                store.write(out, index, store.read(source, index))
+        case Compute(out, operation):
+            for at, word in cells(store, out.shape, operation):
+                store.write(out, at, word)
+
+
+def _create(store: Store, name: str, row: list[Word]) -> None:
+    if name in store.rows:
+        raise Fault(f"{name} exists already")
+    store.rows[name] = row
