@@ -53,5 +53,6 @@ from cellfold_spec.transcendental import gelu as gelu
 from cellfold_spec.transcendental import sigmoid as sigmoid
 from cellfold_spec.transcendental import silu as silu
 from cellfold_spec.transcendental import tanh as tanh
+from cellfold_spec.views import gather as gather
 from cellfold_spec.windows import conv2d as conv2d
 from cellfold_spec.windows import max_pool2d as max_pool2d

@@ -20,7 +20,7 @@ def require(condition: bool, refusal: Refusal) -> None:
 
 def indices(shape: Shape) -> Iterator[Index]:
     """Every index, in row-major order. Rank 0 has one, and a shape with an extent of 0 none."""
-    return itertools.product(*map(range, shape))
+    return iter(()) if 0 in shape else itertools.product(*map(range, shape))
 
 
 def is_axis(shape: Shape, axis: int) -> bool:

@@ -6,8 +6,6 @@ A failed tensor still has cells, which only `check` brings back into view.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from cellfold_spec.arithmetic import same_bits
 from cellfold_spec.cells import Array
 from cellfold_spec.law import Refusal, assume, law
@@ -22,12 +20,13 @@ class State:
     cells: Array
     workers: int
     problem: Problem | None = None
+    fill: float | None = None
 
     def __eq__(self, other: object) -> bool:
         return (
             isinstance(other, State)
             and same_bits(self.cells, other.cells)
-            and (self.workers, self.problem) == (other.workers, other.problem)
+            and (self.workers, self.problem, self.fill) == (other.workers, other.problem, other.fill)
         )
 
 
@@ -41,12 +40,11 @@ def after(operands: Sequence[State], attempt: Array | Problem) -> State:
     `attempt` is what the operation makes of their cells. A problem that an operand has already
     wins over it, and a failed result keeps the first operand's cells.
     """
-    workers = max(operand.workers for operand in operands)
-    problem = first_problem(operands)
-    if problem is None and isinstance(attempt, np.ndarray):
-        return State(attempt, workers)
-    assert problem is not None or isinstance(attempt, Problem)
-    return State(operands[0].cells, workers, problem or attempt)  # type: ignore[arg-type]
+    first = replace(operands[0], workers=max(operand.workers for operand in operands))
+    outcome = first_problem(operands) or attempt
+    if isinstance(outcome, Problem):
+        return replace(first, problem=outcome)
+    return replace(first, cells=outcome)
 
 
 def check(state: State) -> tuple[State, Problem | None]:
@@ -112,10 +110,9 @@ def problem_text(problem: Problem, message: str) -> bool:
 
 
 @law
-def result_has_most_workers(operands: Sequence[State], result: State) -> bool:
-    """A usable result has the largest worker count of its operands."""
-    assume(result.problem is None)
-    return result.workers == max(operand.workers for operand in operands)
+def result_inherits_workers_and_fill(operands: Sequence[State], result: State) -> bool:
+    """A result has the largest worker count of its operands, and the first one's fill."""
+    return result.workers == max(it.workers for it in operands) and result.fill == operands[0].fill
 
 
 @law
