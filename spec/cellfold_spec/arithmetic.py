@@ -132,6 +132,12 @@ def one_nan(result: np.ndarray) -> bool:
 
 
 @law
+def plain_fold_never_negative_zero(was_negative_zero: Any, is_negative_zero: Any) -> Any:
+    """A plain fold starts at +0.0, and no step takes it to -0.0. A fused one can underflow there."""
+    return was_negative_zero | (is_negative_zero == False)  # noqa: E712  (It may be a formula.)
+
+
+@law
 def results_ignore_float_mode(usual: np.ndarray, changed: np.ndarray, modes: Sequence[int]) -> bool:
     """The caller's flush-to-zero and rounding modes change no bit, and are left as they were."""
     before, after = modes

@@ -24,7 +24,8 @@ class _Nothing(NamedTuple):
 
 
 @functools.cache
-def _switches() -> tuple[Any, Any]:
+def switches() -> tuple[Any, Any]:
+    """`enter()` sets the default mode and returns the old one, which `restore(mode)` takes."""
     library = native.library(_Nothing())
     return (
         library.function("enter_default_mode", ctypes.c_int64),
@@ -35,7 +36,7 @@ def _switches() -> tuple[Any, Any]:
 @contextlib.contextmanager
 def default_mode() -> Iterator[None]:
     """Round to nearest even, keep subnormals, and let overflow give infinity without a warning."""
-    enter, restore = _switches()
+    enter, restore = switches()
     callers = enter()
     try:
         with np.errstate(all="ignore"):

@@ -3,6 +3,7 @@
 from cellfold_laws.mutants import Mutant
 
 _PLAN = "cellfold/plan/matmul.py"
+_OPERATION = "cellfold/ops/matmul.py"
 _SHAPES = "cellfold/plan/shapes.py"
 
 MUTANTS = [
@@ -61,5 +62,33 @@ MUTANTS = [
         "rows = () if left_vector else (a[-2],)",
         "rows = (a[-2],)",
         ("batched_plan_geometry",),
+    ),
+    Mutant(
+        "matrices_always_fused",
+        _OPERATION,
+        "result = product(plan.product, left, right, workers, fused)",
+        "result = product(plan.product, left, right, workers, fused or len(plan.output) == 2)",
+        ("batched_matmul_matrices", "batched_matmul_values"),
+    ),
+    Mutant(
+        "single_rows_fused",
+        _OPERATION,
+        "processor.instruction_set(), bool(fused)",
+        "processor.instruction_set(), bool(fused) or count_of(shape[:-1]) == 1",
+        ("batched_matmul_row_alone",),
+    ),
+    Mutant(
+        "operand_used_as_scratch",
+        _OPERATION,
+        "    return out\n",
+        "    if left.flags.writeable:\n        left[...] = 0\n    return out\n",
+        ("batched_matmul_reads_only",),
+    ),
+    Mutant(
+        "gradient_takes_one_batch",
+        _OPERATION,
+        "ones, contributions, workers",
+        "ones[:, :1], contributions[:1], workers",
+        ("batched_matmul_gradients",),
     ),
 ]

@@ -39,7 +39,7 @@ def confirm(claim: Claim) -> Result:
     from crosshair.options import DEFAULT_OPTIONS
     from crosshair.statespace import RootNode, VerificationStatus
 
-    reached, failures = 0, []
+    reached = 0
 
     def run(_: Any) -> tuple[bool | None, _Proxies]:
         given = _Proxies()
@@ -50,14 +50,14 @@ def confirm(claim: Claim) -> Result:
         except Exception:
             return False, given
 
-    def finish(space: Any, before: Any, after: Any, returned: Any, *_: Any) -> bool:
+    def finish(space: Any, before: Any, after: Any, returned: Any, *_: Any) -> Any:
         nonlocal reached
         holds, given = returned or (False, _Proxies())
-        if holds is not None and not holds:
-            space.detach_path()
-            failures.append([(name, realize(value)) for name, value in given.values])
         reached += holds is not None
-        return bool(failures)
+        if holds is None or holds:
+            return None
+        space.detach_path()
+        return [(name, realize(value)) for name, value in given.values]
 
     options = DEFAULT_OPTIONS.overlay(
         max_iterations=_MAX_PATHS,
@@ -66,11 +66,10 @@ def confirm(claim: Claim) -> Result:
         per_path_timeout=_PATH_SECONDS,
     )
     root = RootNode()
-    explore_paths(run, inspect.Signature(), options, root, finish)
-    if failures:
-        if counterexample := replay(claim, dict(failures[0])):
+    for failure in explore_paths(run, inspect.Signature(), options, root, finish):
+        if counterexample := replay(claim, dict(failure)):
             return Result("refuted", counterexample)
-        return Result("inconclusive", f"CrossHair's counterexample {failures[0]} does not replay")
+        return Result("inconclusive", f"CrossHair's counterexample {failure} does not replay")
     confirmed = root.child.get_result().verification_status == VerificationStatus.CONFIRMED
     if not (root.child.is_exhausted() and confirmed):
         return Result("inconclusive", "CrossHair did not confirm all paths")

@@ -26,7 +26,8 @@ def induction(path: Path, invariant: Invariant, start: Any, stop: Any, step: int
     after the loop, knowing only the invariant.
     """
     path.require(step > 0, "a loop moves forward")
-    invariant.check(start)
+    if not path.retracing:
+        invariant.check(start)
     turns = path.fresh("turns")
     at = start + turns * step
     path.suppose(turns >= 0)

@@ -56,6 +56,11 @@ class Path(Given):
         self._model: Any = None
         self._fresh = 0
 
+    @property
+    def retracing(self) -> bool:
+        """Whether an earlier path came this way, and so has proved what is required here."""
+        return self._taken < len(self._decisions)
+
     def integer(self, name: str, minimum: int | None = 0, maximum: int | None = None) -> Any:
         if name in self._variables or name in self._choices:
             raise Undecided(f"the name {name} is used twice")
@@ -90,11 +95,11 @@ class Path(Given):
 
     def require(self, condition: Any, what: str) -> None:
         """Prove a condition here, and know it from here on."""
-        if condition is True or self._taken < len(self._decisions):
-            pass  # An earlier path came this way, and proved it.
-        elif (answer := self._check(negation(truth(condition)), patient=True)) == z3.unknown:
+        if condition is True or self.retracing:
+            return
+        if (answer := self._check(negation(truth(condition)), patient=True)) == z3.unknown:
             raise Undecided(f"Z3 could not decide that {what}")
-        elif answer == z3.sat:
+        if answer == z3.sat:
             self.suppose(negation(truth(condition)))
             raise Broken(what)
 

@@ -123,7 +123,8 @@ class Proof(Machine):
         def call(*values: Any) -> None:
             arguments = _signature(name).bind(*values).arguments
             contract = Pack.of(self.tile, arguments) if name == "pack" else Fold.of(name, arguments)
-            contract.require(self)
+            if not self.path.retracing:
+                contract.require(self)
             spoiled = contract.scratch_rows(self.tile) if isinstance(contract, Fold) else 0
             self.assume(contract.effect(self), spoiled)
 

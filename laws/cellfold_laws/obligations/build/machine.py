@@ -5,6 +5,7 @@ multiplying and adding them: what is proved holds for all floats, and for intege
 must be proved to lie inside its buffer.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ import z3
 
 from cellfold.kernel.vector import REGISTERS
 from cellfold.plan.tiles import Tile
-from cellfold_laws.provers.integers import Bool, lift, negation, truth
+from cellfold_laws.provers.integers import Bool, Symbol, lift, make, negation, truth
 from cellfold_laws.provers.symbolic import Path
 
 WORD = z3.DeclareSort("Word")
@@ -29,14 +30,15 @@ class Numbers:
     multiply_add = z3.Function("multiply_add", WORD, WORD, WORD, WORD)
 
 
+@functools.cache
 def unknown(name: str, arity: int = 2) -> Callable[..., Any]:
     """Words about which nothing is known, by their integer coordinates."""
-    function = z3.Function(name, *[z3.IntSort()] * arity, WORD)
-    return lambda *at: function(*(lift(n).term for n in at))
+    function = z3.Function(name, *[z3.IntSort()] * arity, WORD).__call__
+    return lambda *at: make(Symbol, function, *map(lift, at)).term
 
 
 def either(condition: Any, yes: Any, no: Any) -> Any:
-    return z3.If(truth(condition).term, yes, no)
+    return make(Symbol, z3.If, truth(condition), Symbol(yes), Symbol(no)).term
 
 
 def implies(condition: Any, conclusion: Any) -> Any:
@@ -148,6 +150,8 @@ class Machine:
         )
 
     def _require_run(self, at: View, stride: Any, count: Any) -> None:
+        if self.path.retracing:
+            return
         along = truth(stride == at.column_stride) | (count <= 1)
         self.path.require(along & below(count, self.tile.lanes + 1), "lanes lie along a row")
         lane = self.path.fresh("lane")

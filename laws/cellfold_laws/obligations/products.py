@@ -1,0 +1,108 @@
+"""Generated products for Hypothesis: awkward values, every layout, and real worker processes."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+from unittest import mock
+
+import ml_dtypes
+import numpy as np
+from hypothesis import strategies as st
+
+import cellfold as cf
+from cellfold.kernel import processor
+from cellfold_laws.provers.sampling import Draw
+from cellfold_spec.arithmetic import FORMATS
+from cellfold_spec.shapes import Shape
+
+DTYPES = st.sampled_from(["float32", *FORMATS]).map(np.dtype)
+FLOATS = DTYPES.filter(lambda dtype: dtype.kind != "i")
+MIXES = ("ordinary", "zeros", "tiny", "huge", "special")
+LAYOUTS = ("rows", "columns", "stepped", "reversed", "repeated")
+
+_EXTENTS = st.sampled_from([1, 2, 3, 2, 3, 1, 5, 0])
+
+
+def values(seed: int, shape: Shape, dtype: np.dtype, mix: str) -> np.ndarray:
+    """Full mantissas, so that any other order or rounding shows, and then the mix's own cases."""
+    random = np.random.default_rng(seed)
+    if dtype.kind == "i":
+        limits = np.iinfo(dtype)
+        return random.integers(limits.min, limits.max, shape, dtype, endpoint=True)
+    info = ml_dtypes.finfo(dtype)
+    tiny, huge = float(info.smallest_normal), float(info.max)
+    scale = {"tiny": tiny**0.5 / 8, "huge": huge**0.5}.get(mix, 1.0)
+    result = np.asarray(random.standard_normal(shape) * scale)
+    rare = [0.0, -0.0, np.inf, -np.inf, np.nan, -np.nan, tiny / 4, -tiny / 4, huge]
+    share, pool = {"zeros": (0.9, [0.0, -0.0]), "special": (0.2, rare)}.get(mix, (0.0, [0.0]))
+    share /= max(result.size / 200, 1) if mix == "special" else 1
+    with np.errstate(all="ignore"):
+        return np.where(random.random(shape) < share, random.choice(pool, shape), result).astype(
+            dtype
+        )
+
+
+def laid_out(array: np.ndarray, layout: str) -> np.ndarray:
+    """The same values in another layout, except that `repeated` repeats the first slice."""
+    if layout == "rows" or array.ndim == 0 or array.size == 0:
+        return array
+    if layout == "columns":
+        return np.asfortranarray(array) if array.ndim == 1 else array.mT.copy().mT
+    if layout == "reversed":
+        return np.flip(np.flip(array).copy())
+    if layout == "repeated":
+        return np.broadcast_to(array[:1], array.shape)
+    parent = np.full((*array.shape[:-1], 2 * array.shape[-1] + 1), 77, array.dtype)
+    parent[..., 1::2] = array
+    return parent[..., 1::2]
+
+
+def operand(draw: Draw, name: str, shape: Shape, dtype: np.dtype, mix: str) -> np.ndarray:
+    recipe = st.tuples(st.just(shape), st.sampled_from(LAYOUTS), st.integers(0, 2**16))
+    _, layout, seed = draw(recipe, f"{name}: shape, layout and seed")
+    return laid_out(values(seed, shape, dtype, mix), layout)
+
+
+def operands(
+    draw: Draw, shapes: tuple[Shape, Shape], dtypes: Any = DTYPES, mixes: tuple[str, ...] = MIXES
+) -> tuple[np.ndarray, np.ndarray, bool]:
+    """Two operands, and whether to fuse."""
+    recipe = st.tuples(dtypes, st.sampled_from(mixes), st.booleans())
+    dtype, mix, fused = draw(recipe, "dtype, values and fused")
+    return (
+        operand(draw, "a", shapes[0], dtype, mix),
+        operand(draw, "b", shapes[1], dtype, mix),
+        fused,
+    )
+
+
+@st.composite
+def valid_shapes(draw: Draw, batch_axes: int = 3, least_rank: int = 1) -> tuple[Shape, Shape]:
+    """Small pairs, with vectors, empty axes, and batches stretched on either side."""
+    batch = draw(st.lists(_EXTENTS.filter(lambda extent: extent < 5), max_size=batch_axes))
+    m, k, n = draw(st.tuples(_EXTENTS, _EXTENTS, _EXTENTS))
+
+    def side(matrix: Shape, vector: Shape) -> Shape:
+        if least_rank == 1 and draw(st.integers(0, 4)) == 4:
+            return vector
+        kept = batch[draw(st.integers(0, len(batch))) :]
+        return (*(1 if draw(st.integers(0, 2)) == 2 else extent for extent in kept), *matrix)
+
+    return side((m, k), (k,)), side((k, n), (k,))
+
+
+def any_shapes(rank: int) -> st.SearchStrategy[Shape]:
+    return st.lists(_EXTENTS, max_size=rank).map(tuple)
+
+
+@contextlib.contextmanager
+def any_engine(draw: Draw, instruction_set: str | None = None) -> Iterator[None]:
+    """Mostly worker processes, made to take even the smallest product."""
+    engines = st.sampled_from(["processes", "processes", "processes", "threads", "inline"])
+    engine, workers = draw(st.tuples(engines, st.sampled_from([2, 1, 2, 3])), "engine and workers")
+    chosen = instruction_set or processor.instruction_set()
+    with (
+        cf.context(engine=engine, workers=workers, always_split=True),
+        mock.patch.object(processor, "instruction_set", lambda: chosen),
+    ):
+        yield
