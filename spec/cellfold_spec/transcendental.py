@@ -142,9 +142,16 @@ def function_error_is_bounded(name: str, x: Array, result: Array) -> bool:
 
 @law
 def exp_saturates(x: float, result: float) -> bool:
-    """exp is exactly 0 from -104 down, 1 at 0, and infinite from 89 up."""
-    assume(x <= -104 or x == 0 or x >= 89)
-    return result == (0 if x < 0 else 1 if x == 0 else math.inf)
+    """exp is exactly 0 from -104 down, and infinite from 89 up."""
+    assume(x <= -104 or x >= 89)
+    return result == (0 if x < 0 else math.inf)
+
+
+@law
+def exp_of_zero_is_one(x: float, result: float) -> bool:
+    """exp is exactly 1 at either zero, so the largest score of a softmax has a weight."""
+    assume(x == 0)
+    return result == 1
 
 
 @law

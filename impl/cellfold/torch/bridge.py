@@ -1,0 +1,63 @@
+"""Between PyTorch's tensors and cellfold's, sharing memory in both directions."""
+
+import contextlib
+import math
+
+import numpy as np
+import torch
+
+from cellfold import dtypes
+from cellfold.engine import settings
+from cellfold.tensor import Tensor, borrow
+
+_HALVES = (torch.float16, torch.bfloat16)
+
+
+def placement() -> contextlib.AbstractContextManager[None]:
+    """Threads in place of processes, which could reach PyTorch's memory only through a copy."""
+    workers, engine, *_ = settings.current()
+    if engine == "processes":
+        engine = "threads"
+    if workers is None and isinstance(engine, str):
+        workers = torch.get_num_threads()
+    return settings.context(workers=workers, engine=engine, errors="raise")
+
+
+def borrowed(x: torch.Tensor) -> np.ndarray:
+    """The memory of a CPU tensor, as an array."""
+    if x.dtype == torch.bfloat16:
+        return borrowed(x.view(torch.int16)).view(dtypes.BFLOAT16)
+    return x.numpy(force=True)  # type: ignore[no-any-return]
+
+
+def wide(x: torch.Tensor) -> torch.Tensor:
+    """Half precision is computed in float32, so that a whole operation rounds to it once."""
+    return x.float() if x.dtype in _HALVES else x
+
+
+def widened(x: torch.Tensor) -> np.ndarray:
+    return borrowed(wide(x))
+
+
+def rows(x: torch.Tensor, axes: int = 1) -> np.ndarray:
+    """`widened`, as a matrix whose rows are the last axes. Its bands lie in row-major order."""
+    first = max(x.ndim - axes, 0)
+    return widened(x).reshape(math.prod(x.shape[:first]), math.prod(x.shape[first:]))
+
+
+def adopt(result: Tensor, dtype: torch.dtype | None = None) -> torch.Tensor:
+    """Give PyTorch the memory of a new result, which the caller holds alone and then lets go."""
+    array = borrow("adopt", result)
+    if array.dtype == dtypes.BFLOAT16:
+        shared = torch.from_numpy(np.asarray(_Writable(array.view(np.int16)))).view(torch.bfloat16)
+    else:
+        shared = torch.from_numpy(np.asarray(_Writable(array)))
+    return shared if dtype is None else shared.to(dtype)
+
+
+class _Writable:
+    """Keeps an array alive, and offers its memory without the read-only flag."""
+
+    def __init__(self, array: np.ndarray) -> None:
+        self._array, interface = array, array.__array_interface__
+        self.__array_interface__ = {**interface, "data": (interface["data"][0], False)}

@@ -1,0 +1,79 @@
+"""The operations that PyTorch may run itself, because only one answer is possible.
+
+They move, compare or select values, or round one IEEE operation. This is a list of what is allowed,
+so an operation that nobody has looked at is reported. `sqrt` is absent on purpose: PyTorch takes it
+from MKL, which does not always round it correctly.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+_MOVING = """
+    _conj _local_scalar_dense _neg_view _reshape_alias _to_copy _unsafe_index _unsafe_view alias
+    as_strided as_strided_scatter cat channel_shuffle clone constant_pad_nd contiguous copy detach
+    diag_embed diagonal diagonal_backward diagonal_scatter embedding expand flatten flip gather
+    im2col index index_copy index_fill index_select item lift_fresh lift_fresh_copy masked_fill
+    masked_scatter masked_select narrow permute pixel_shuffle pixel_unshuffle reflection_pad1d
+    reflection_pad2d reflection_pad3d repeat replication_pad1d replication_pad2d replication_pad3d
+    reshape resize resize_as roll rot90 select select_backward select_scatter set slice
+    slice_backward slice_scatter split split_with_sizes squeeze stack t take transpose tril triu
+    unbind unfold unsafe_split unsafe_split_with_sizes unsqueeze upsample_nearest1d
+    upsample_nearest2d upsample_nearest3d view
+"""
+_FILLING = """
+    empty empty_like empty_permuted empty_strided eye fill full full_like new_empty
+    new_empty_strided new_full new_ones new_zeros ones ones_like scalar_tensor zero zeros zeros_like
+"""
+_SELECTING = """
+    _assert_async _assert_tensor_metadata _nested_tensor_from_mask_left_aligned
+    adaptive_max_pool2d all amax amin aminmax any argmax
+    argmin bucketize clamp clamp_max clamp_min count_nonzero eq equal ge gt hardtanh
+    hardtanh_backward is_nonzero is_same_size isin isinf isnan isneginf isposinf le logical_and
+    logical_not logical_or logical_xor lt max max_pool2d_with_indices max_pool3d_with_indices
+    maximum min minimum nan_to_num ne nonzero relu searchsorted sign signbit sgn sort threshold
+    threshold_backward topk where
+"""
+_ROUNDING_ONCE = """
+    abs ceil copysign floor leaky_relu leaky_relu_backward mul neg reciprocal trunc
+"""
+
+ALWAYS = frozenset((_MOVING + _FILLING + _SELECTING + _ROUNDING_ONCE).split())
+
+
+def _unscaled(left: Any, right: Any, alpha: Any = 1, **_: Any) -> bool:
+    """With a factor, PyTorch fuses the multiplication on some processors and not on others."""
+    return bool(alpha == 1)
+
+
+def _true_division(*_: Any, rounding_mode: str | None = None, **__: Any) -> bool:
+    return rounding_mode is None
+
+
+def _to_integers(*_: Any, decimals: int = 0, **__: Any) -> bool:
+    return decimals == 0
+
+
+def _small_integers(*bounds: Any, dtype: Any = None, **_: Any) -> bool:
+    wide = dtype is None or dtype.itemsize >= 4
+    return wide and all(abs(bound) <= 2**23 and bound == int(bound) for bound in bounds)
+
+
+def _overwriting(into: Any, indices: Any, values: Any, accumulate: bool = False, **_: Any) -> bool:
+    return not accumulate
+
+
+def _not_reducing(*_: Any, reduce: str | None = None, **__: Any) -> bool:
+    return reduce is None
+
+
+SOMETIMES: dict[str, Callable[..., bool]] = {
+    "add": _unscaled,
+    "sub": _unscaled,
+    "rsub": _unscaled,
+    "div": _true_division,
+    "round": _to_integers,
+    "arange": _small_integers,
+    "index_put": _overwriting,
+    "scatter": _not_reducing,
+}
+"""Exact when the predicate holds of the call's arguments."""

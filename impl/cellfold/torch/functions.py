@@ -1,0 +1,137 @@
+"""Functions of single elements, their gradients, and the arithmetic of optimisers.
+
+PyTorch fuses a multiplication and an addition where the processor can. A rewrite spells the two
+out, so that each rounds.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+import cellfold as cf
+from cellfold.torch.bridge import adopt, rows, wide
+from cellfold.torch.rules import Declined, kernel, require, rewrite
+
+
+def _cover(name: str, function: Callable[..., cf.Tensor]) -> None:
+    @kernel(name)
+    def rule(x: torch.Tensor, **options: Any) -> torch.Tensor:
+        # Like PyTorch, keep the axes in the order in which they lie in memory.
+        order = list(range(x.ndim))
+        if not x.is_contiguous():
+            order.sort(key=x.stride, reverse=True)
+        x = x.permute(order)
+        result = adopt(function(rows(x), **options), x.dtype).view(x.shape)
+        return result.permute([order.index(axis) for axis in range(x.ndim)])
+
+
+for _name in ("exp", "tanh", "erf", "sigmoid", "silu", "gelu", "sqrt"):
+    _cover(_name, getattr(cf, _name))
+
+
+@rewrite("rsqrt")
+def rsqrt(x: torch.Tensor) -> torch.Tensor:
+    return wide(x).sqrt().reciprocal().to(x.dtype)
+
+
+@rewrite("pow")
+def power(x: Any, exponent: Any) -> torch.Tensor:
+    """Square roots and small whole powers, multiplied out from the left."""
+    if isinstance(exponent, torch.Tensor) or abs(exponent) not in (0, 0.5, 1, 2, 3, 4):
+        raise Declined("with this exponent")
+    base = wide(x)
+    if abs(exponent) == 0.5:
+        result = base.sqrt()
+    else:
+        result = math.prod([base] * int(abs(exponent)), start=torch.ones_like(base))
+    return (result.reciprocal() if exponent < 0 else result).to(x.dtype)
+
+
+def _scaled(x: Any, factor: float, beside: Any) -> Any:
+    """`x * factor`, in the dtype that `x` and `beside` have together."""
+    return (x.to(torch.result_type(beside, x)) if isinstance(x, torch.Tensor) else x) * factor
+
+
+@rewrite("add")
+def add(left: Any, right: Any, alpha: float = 1) -> torch.Tensor:
+    return left + _scaled(right, alpha, left)
+
+
+@rewrite("sub")
+def subtract(left: Any, right: Any, alpha: float = 1) -> torch.Tensor:
+    return left - _scaled(right, alpha, left)
+
+
+@rewrite("rsub")
+def subtract_from(right: Any, left: Any, alpha: float = 1) -> torch.Tensor:
+    return subtract(left, right, alpha)
+
+
+@rewrite("addcmul")
+def addcmul(x: torch.Tensor, a: torch.Tensor, b: torch.Tensor, *, value: float = 1) -> torch.Tensor:
+    return x + a * value * b
+
+
+@rewrite("addcdiv")
+def addcdiv(x: torch.Tensor, a: torch.Tensor, b: torch.Tensor, *, value: float = 1) -> torch.Tensor:
+    return x + a * value / b
+
+
+@rewrite("lerp")
+def lerp(start: torch.Tensor, end: torch.Tensor, weight: Any) -> torch.Tensor:
+    """From the nearer end, so that both ends are met exactly."""
+    span, nearer_start = end - start, abs(weight) < 0.5
+    if isinstance(weight, torch.Tensor):
+        return torch.where(nearer_start, start + span * weight, end - span * (1 - weight))
+    return start + span * weight if nearer_start else end - span * (1 - weight)
+
+
+@rewrite("tanh_backward")
+def tanh_backward(grad: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+    return (grad * (1 - wide(y) * y)).to(grad.dtype)
+
+
+@rewrite("sigmoid_backward")
+def sigmoid_backward(grad: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+    return (grad * (1 - wide(y)) * y).to(grad.dtype)
+
+
+@rewrite("silu_backward")
+def silu_backward(grad: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
+    gate = wide(x).sigmoid()
+    return (grad * gate * (1 + x * (1 - gate))).to(grad.dtype)
+
+
+@rewrite("gelu_backward")
+def gelu_backward(
+    grad: torch.Tensor, x: torch.Tensor, *, approximate: str = "none"
+) -> torch.Tensor:
+    require(approximate in ("none", "tanh"))
+    x = wide(x)
+    square, root = x * x, math.sqrt(2 / math.pi)
+    if approximate == "tanh":
+        step = (root * (x + 0.044715 * square * x)).tanh()
+        slope = (1 - step * step) * root * (1 + 3 * 0.044715 * square)
+    else:
+        step, slope = (x * math.sqrt(0.5)).erf(), (square * -0.5).exp() * root
+    return (grad * (0.5 * (1 + step + x * slope))).to(grad.dtype)
+
+
+_NO_REDUCTION, _MEAN = 0, 1
+
+
+@rewrite("mse_loss")
+def mse_loss(x: torch.Tensor, target: torch.Tensor, reduction: int = _MEAN) -> torch.Tensor:
+    squares = (x - target).square()
+    if reduction == _NO_REDUCTION:
+        return squares
+    return squares.mean() if reduction == _MEAN else squares.sum()
+
+
+@rewrite("mse_loss_backward")
+def mse_loss_backward(
+    grad: torch.Tensor, x: torch.Tensor, target: torch.Tensor, reduction: int
+) -> torch.Tensor:
+    return (x - target) * (2 / max(x.numel(), 1) if reduction == _MEAN else 2) * grad

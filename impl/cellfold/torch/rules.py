@@ -1,0 +1,49 @@
+"""The table of covered operations. A rule has its ATen operation's name and arguments.
+
+One rule serves every overload of that name, with its in-place and `out=` forms. A rule that cannot
+take a call raises `Declined`, and the call counts as not covered.
+"""
+
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any, NamedTuple, TypeVar
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class Rule(NamedTuple):
+    function: Callable[..., Any]
+    watched: bool
+
+
+RULES: dict[str, Rule] = {}
+
+fused: ContextVar[bool] = ContextVar("fused", default=False)
+"""The profile of the innermost `reproducible` block."""
+
+
+class Declined(Exception):
+    """The message says what about the call is not covered."""
+
+
+def require(condition: object, otherwise: str = "with these arguments") -> None:
+    if not condition:
+        raise Declined(otherwise)
+
+
+def _register(names: tuple[str, ...], *, watched: bool) -> Callable[[Function], Function]:
+    def register(function: Function) -> Function:
+        RULES.update(dict.fromkeys(names, Rule(function, watched)))
+        return function
+
+    return register
+
+
+def kernel(*names: str) -> Callable[[Function], Function]:
+    """A rule that calls cellfold. What it asks of PyTorch is exact, and is not intercepted."""
+    return _register(names, watched=False)
+
+
+def rewrite(*names: str) -> Callable[[Function], Function]:
+    """A rule written in other PyTorch operations, each of which is intercepted in its turn."""
+    return _register(names, watched=True)

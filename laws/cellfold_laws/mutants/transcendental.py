@@ -1,0 +1,86 @@
+"""Mutants of exp, tanh and erf, and of what is made of them."""
+
+from cellfold_laws.mutants import Mutant
+
+_ELEMENTS = "cellfold/scalar/transcendental.py"
+_NORMALIZE = "cellfold/ops/normalize.py"
+
+MUTANTS = [
+    Mutant(
+        "exp_adds_its_terms_in_another_order",
+        _ELEMENTS,
+        "1 + (rest + rest * rest * _horner(_EXP, rest))",
+        "(1 + rest) + rest * rest * _horner(_EXP, rest)",
+        ("function_is_its_sequence", "activation_is_its_formula"),
+    ),
+    Mutant(
+        "ln_2_in_one_part",
+        _ELEMENTS,
+        "(x - n * 0.693359375) - n * -0.00021219444",
+        "x - n * 0.6931472",
+        ("function_error_is_bounded",),
+    ),
+    Mutant(
+        "exp_stops_at_the_least_subnormal",
+        _ELEMENTS,
+        "where(x < 0, 0, x * math.inf)",
+        "where(x < 0, 1e-45, x * math.inf)",
+        ("exp_saturates", "silu_and_gelu_are_gates", "softmax_ignores_padding"),
+    ),
+    Mutant(
+        "exp_is_an_ulp_high",
+        _ELEMENTS,
+        "return 1 + (rest",
+        "return 1.0000001 + (rest",
+        ("exp_of_zero_is_one",),
+    ),
+    Mutant(
+        "tanh_clamped_too_early",
+        _ELEMENTS,
+        "where(size < 10, size, 10)",
+        "where(size < 8, size, 8)",
+        ("tanh_and_erf_saturate",),
+    ),
+    Mutant(
+        "negative_zero_loses_its_sign",
+        _ELEMENTS,
+        'size * ((x.view("uint32") & _SIGN) | _ONE).view("float32")',
+        "where(x < 0, -size, size)",
+        ("tanh_and_erf_are_odd",),
+    ),
+    Mutant(
+        "sigmoid_overflows",
+        _ELEMENTS,
+        "where(x < 0, decay, 1) / (1 + decay)",
+        "exp(x) / (1 + exp(x))",
+        ("sigmoid_is_a_probability",),
+    ),
+    Mutant(
+        "mean_multiplies_by_a_reciprocal",
+        _NORMALIZE,
+        "divide(total, terms)",
+        "multiply(total, divide(total * 0 + 1, terms))",
+        ("mean_is_sum_over_count",),
+    ),
+    Mutant(
+        "softmax_keeps_its_maximum",
+        _NORMALIZE,
+        "exp(x - largest)",
+        "exp(x)",
+        ("softmax_is_its_formula", "softmax_is_a_distribution"),
+    ),
+    Mutant(
+        "softmax_shifts_by_the_whole_batch",
+        _NORMALIZE,
+        "reductions.max(x, axis, keepdims=True)",
+        "reductions.max(x)",
+        ("normalization_ignores_the_batch",),
+    ),
+    Mutant(
+        "eps_outside_the_root",
+        _NORMALIZE,
+        "sqrt(add(variance, eps))",
+        "add(sqrt(variance), eps)",
+        ("layer_norm_is_its_formula",),
+    ),
+]

@@ -1,0 +1,102 @@
+"""Evidence for the laws of mean, softmax and layer norm."""
+
+import contextlib
+from typing import Any
+
+import numpy as np
+from hypothesis import strategies
+
+import cellfold as cf
+from cellfold_laws.obligations import property_test
+from cellfold_laws.obligations.transcendental import NARROW_FLOATS
+from cellfold_laws.provers.sampling import Draw
+from cellfold_spec import normalization as spec
+
+_CASES = (8, 30, 500)
+_SPLIT = "compiled, inline and split over threads"
+_SPECIAL = (0.0, -0.0, 1e-45, 3e38, -3e38, np.inf, -np.inf, np.nan)
+
+_LENGTHS = strategies.sampled_from((19, 1, 2, 67, 0))
+
+
+def _values(draw: Draw, shape: tuple[int, ...], dtype: str = "float32", special: int = 0) -> Any:
+    random = np.random.default_rng(draw(strategies.integers(0, 2**32), "seed"))
+    x = np.asarray(
+        random.normal(0.5, draw(strategies.sampled_from((1, 200, 1e-3)), "scale"), shape)
+    )
+    if special and x.size:
+        for value in draw(strategies.lists(strategies.sampled_from(_SPECIAL), max_size=special)):
+            x.flat[random.integers(x.size)] = value
+    with np.errstate(all="ignore"):
+        return x.astype(dtype)
+
+
+def _batch(draw: Draw, dtypes: tuple[str, ...]) -> Any:
+    outer = draw(strategies.sampled_from(((3,), (), (2, 1, 3), (0,))), "batch")
+    dtype = draw(strategies.sampled_from(dtypes), "dtype")
+    return _values(draw, (*outer, draw(_LENGTHS, "length")), dtype, special=2)
+
+
+def _engine(draw: Draw) -> contextlib.AbstractContextManager[None]:
+    workers = draw(strategies.integers(1, 3), "workers")
+    return cf.context(engine="threads", workers=workers, always_split=workers > 1)
+
+
+def _axis(draw: Draw, x: Any) -> Any:
+    return draw(strategies.integers(-x.ndim, x.ndim - 1), "axis")
+
+
+@property_test(spec.mean_is_sum_over_count, f"{_SPLIT}; every float dtype", cases=_CASES)
+def _(draw: Draw) -> bool:
+    x = _batch(draw, (*NARROW_FLOATS, "float64"))
+    axis = _axis(draw, x)
+    with _engine(draw):
+        return spec.mean_is_sum_over_count(x, axis, cf.mean(x, axis).numpy())
+
+
+@property_test(spec.softmax_is_its_formula, f"{_SPLIT}; float32 and both halves", cases=_CASES)
+def _(draw: Draw) -> bool:
+    x = _batch(draw, NARROW_FLOATS)
+    axis = _axis(draw, x)
+    with _engine(draw):
+        return spec.softmax_is_its_formula(x, axis, cf.softmax(x, axis).numpy())
+
+
+@property_test(spec.softmax_is_a_distribution, "compiled; float32 rows to 67", cases=_CASES)
+def _(draw: Draw) -> bool:
+    row = _values(draw, (draw(_LENGTHS, "length"),), special=2)
+    return spec.softmax_is_a_distribution(row, cf.softmax(row).numpy())
+
+
+@property_test(spec.softmax_ignores_padding, "compiled; float32 rows to 107", cases=_CASES)
+def _(draw: Draw) -> bool:
+    row = _values(draw, (draw(_LENGTHS, "length"),))
+    places = draw(strategies.lists(strategies.integers(0, row.size), min_size=1, max_size=40), "at")
+    padded = np.insert(row, places, -np.inf)
+    return spec.softmax_ignores_padding(padded, cf.softmax(padded).numpy(), cf.softmax(row).numpy())
+
+
+@property_test(spec.layer_norm_is_its_formula, f"{_SPLIT}; every float dtype", cases=_CASES)
+def _(draw: Draw) -> bool:
+    x = _batch(draw, (*NARROW_FLOATS, "float64"))
+    weight, bias = (
+        None if draw(strategies.booleans(), f"no {name}") else _values(draw, x.shape[-1:], x.dtype)
+        for name in ("weight", "bias")
+    )
+    eps = draw(strategies.sampled_from((1e-5, 1e-12, 0.0)), "eps")
+    with _engine(draw):
+        result = cf.layer_norm(x, weight, bias, eps=eps).numpy()
+    return spec.layer_norm_is_its_formula(x, weight, bias, eps, result)
+
+
+@property_test(spec.normalization_ignores_the_batch, f"{_SPLIT}; to 70 rows", cases=_CASES)
+def _(draw: Draw) -> bool:
+    count = draw(strategies.integers(2, 70), "rows")
+    x = _values(draw, (count, draw(_LENGTHS, "length")), special=3)
+    row = draw(strategies.integers(0, count - 1), "row")
+    for function in (lambda t: cf.mean(t, -1)), cf.softmax, cf.layer_norm:
+        with _engine(draw):
+            in_batch = function(x).numpy()[row, ...]
+        if not spec.normalization_ignores_the_batch(function(x[row]).numpy(), in_batch):
+            return False
+    return True
