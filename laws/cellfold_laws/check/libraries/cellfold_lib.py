@@ -1,0 +1,38 @@
+"""cellfold itself. It borrows NumPy views of any strides, so those are what it is given."""
+
+import operator
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Any
+
+import cellfold as cf
+from cellfold_laws.check.cases import Call
+from cellfold_laws.check.catalog import ARITHMETIC, OPERATIONS
+from cellfold_laws.check.formats import Array
+from cellfold_laws.check.layouts import View
+from cellfold_laws.check.libraries.library import Library, signature
+
+_OPERATORS = (operator.add, operator.sub, operator.mul, operator.truediv)
+
+
+class Adapter(Library):
+    mutable = True
+    version = version("cellfold")
+
+    def operations(self) -> tuple[str, ...]:
+        return tuple(op for op in OPERATIONS if op in (*ARITHMETIC, "chain") or hasattr(cf, op))
+
+    def view(self, parent: Array, view: View) -> Array:
+        return view.of(parent)
+
+    def compute(self, call: Call, operands: Sequence[Any], out: Any) -> Any:
+        if call.threads is None:
+            return self.evaluate(call.nodes, operands)
+        with cf.context(workers=call.threads, always_split=True):
+            return self.evaluate(call.nodes, operands)
+
+    def apply(self, op: str, inputs: Sequence[Any], **arguments: Any) -> Any:
+        if op in ARITHMETIC:
+            return _OPERATORS[ARITHMETIC.index(op)](cf.tensor(inputs[0]), inputs[1])
+        positional, keywords = signature(op, inputs, arguments)
+        return getattr(cf, op)(*positional, **keywords)

@@ -1,0 +1,175 @@
+"""What the user says about a target. The same names serve the flags and `assert_conforms`."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, fields
+from typing import Any
+
+from cellfold_laws.check.catalog import LEVELS, OPERATIONS
+from cellfold_laws.check.formats import DTYPES, FLOATS
+from cellfold_laws.check.layouts import FAMILIES
+
+EFFORTS = ("quick", "default", "deep")
+ARRAYS = ("numpy", "torch", "jax")
+HIGHEST_RANK = 5
+_ALIASES = {"fp16": "float16", "bf16": "bfloat16", "fp32": "float32", "fp64": "float64"}
+
+
+class CheckError(ValueError):
+    """The check cannot start: a wrong option, or a target that cannot be loaded."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """Validated options. An empty tuple or None leaves the choice to the target."""
+
+    op: tuple[str, ...] = ()
+    dtype: tuple[str, ...] = ()
+    arrays: str = "numpy"
+    device: str | None = None
+    out_arg: bool = False
+    timeout: float = 30.0
+    input_precision: str | None = None
+    accumulator: str | None = None
+    ranks: tuple[int, ...] = ()
+    layouts: tuple[str, ...] = ()
+    multiple_of: tuple[int, int, int] = (1, 1, 1)
+    min_extent: int = 0
+    max_extent: int | None = None
+    no_refusals: bool = False
+    no_broadcast: bool = False
+    level: str = "correct"
+    fail_fast: bool = False
+    effort: str = "default"
+    seed: int = 0
+    budget: float | None = None
+
+    @classmethod
+    def parse(cls, given: Mapping[str, Any]) -> "Options":
+        """Reads options as typed on a command line, or as the Python values that they stand for."""
+        values = {}
+        for name, value in given.items():
+            if name not in _READERS:
+                raise CheckError(f"unknown option {name!r}; the options are {', '.join(NAMES)}")
+            try:
+                if value is not None:
+                    values[name] = _READERS[name](value)
+            except (TypeError, ValueError) as error:
+                raise CheckError(f"{flag(name)} {value!r}: {error}") from None
+        options = cls(**values)
+        if any(options.fit(1, axis) > (options.max_extent or math.inf) for axis in "mkn"):
+            raise CheckError(
+                "--max-extent leaves nothing that --min-extent and --multiple-of allow"
+            )
+        if options.out_arg and options.arrays == "jax":
+            raise CheckError("--out-arg cannot go with --arrays jax, whose arrays are immutable")
+        return options
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self) | {"multiple_of": dict(zip("mkn", self.multiple_of, strict=True))}
+
+    def fit(self, extent: int, axis: str) -> int:
+        """The nearest extent that the target takes on axis "m", "k" or "n"."""
+        step = self.multiple_of["mkn".index(axis)]
+        least = -(-max(self.min_extent, min(extent, 1)) // step) * step
+        extent = -(-extent // step) * step
+        if self.max_extent is not None:
+            extent = min(extent, self.max_extent // step * step)
+        return max(extent, least)
+
+    def fit_batch(self, extent: int) -> int:
+        return min(max(extent, min(self.min_extent, 1)), self.max_extent or extent + 1)
+
+
+NAMES = tuple(field.name for field in fields(Options))
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _words(value: Any) -> list[str]:
+    parts = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    return [word for part in parts for word in re.split(r"[,\s]+", _spelling(part)) if word]
+
+
+def _spelling(value: Any) -> str:
+    """Also spells `np.float32`, `np.dtype("float32")` and `torch.float32`."""
+    return str(getattr(value, "__name__", value)).removeprefix("torch.")
+
+
+def _one_of(choices: Iterable[str]) -> Any:
+    def read(value: Any) -> str:
+        word = _spelling(value).lower()
+        word = _ALIASES.get(word, word)
+        if word not in choices:
+            raise ValueError(f"choose from {', '.join(choices)}")
+        return word
+
+    return read
+
+
+def _some_of(choices: Iterable[str]) -> Any:
+    return lambda value: tuple(dict.fromkeys(map(_one_of(choices), _words(value))))
+
+
+def _whole(least: int, most: float = math.inf) -> Any:
+    def read(value: Any) -> int:
+        if not re.fullmatch(r"-?\d+", str(value)) or not least <= int(value) <= most:
+            limit = f"from {least} to {most}" if most < math.inf else f"of at least {least}"
+            raise ValueError(f"expected a whole number {limit}")
+        return int(value)
+
+    return read
+
+
+def _seconds(value: Any) -> float:
+    if not 0 < float(value) < math.inf:
+        raise ValueError("expected a positive number of seconds")
+    return float(value)
+
+
+def _ranks(value: Any) -> tuple[int, ...]:
+    ranks: set[int] = set()
+    for word in _words(value):
+        first, _, last = word.partition("-")
+        start = _whole(1, HIGHEST_RANK)(first)
+        ranks.update(range(start, _whole(start, HIGHEST_RANK)(last or first) + 1))
+    return tuple(sorted(ranks))
+
+
+def _multiples(value: Any) -> tuple[int, ...]:
+    if isinstance(value, Mapping):
+        value = [f"{axis}={step}" for axis, step in value.items()]
+    steps = dict.fromkeys("mkn", 1)
+    for word in _words(value):
+        axis, _, step = word.lower().rpartition("=")
+        if axis and axis not in steps:
+            raise ValueError("the axes are m, k and n, as in k=16")
+        steps.update(dict.fromkeys(axis or "mkn", _whole(1, 1024)(step)))
+    return tuple(steps.values())
+
+
+_READERS: dict[str, Any] = {
+    "op": _some_of(OPERATIONS),
+    "dtype": _some_of(DTYPES),
+    "arrays": _one_of(ARRAYS),
+    "device": str,
+    "out_arg": bool,
+    "timeout": _seconds,
+    "input_precision": _one_of(FLOATS),
+    "accumulator": _one_of(FLOATS),
+    "ranks": _ranks,
+    "layouts": _some_of(FAMILIES),
+    "multiple_of": _multiples,
+    "min_extent": _whole(0, 1024),
+    "max_extent": _whole(1),
+    "no_refusals": bool,
+    "no_broadcast": bool,
+    "level": _one_of(LEVELS),
+    "fail_fast": bool,
+    "effort": _one_of(EFFORTS),
+    "seed": _whole(-(2**63), 2**64),
+    "budget": _seconds,
+}

@@ -1,0 +1,77 @@
+"""A probe is a small description of a case: cheap to list, to price and to simplify."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from cellfold_laws.check.cases import Case
+from cellfold_laws.check.formats import Precision
+from cellfold_laws.check.layouts import LAYOUTS
+from cellfold_laws.check.options import HIGHEST_RANK, Options
+
+
+@dataclass(frozen=True, eq=False)
+class Scope:
+    """One operation and dtype of one target, with what may be sent to it."""
+
+    op: str
+    dtype: str
+    options: Options
+    threads: bool = True
+    blas: bool = False
+    #: The same operation in the first dtype checked, where a fault of every dtype is reported.
+    usual: "Scope | None" = None
+
+    @cached_property
+    def precision(self) -> Precision:
+        return Precision.declared(
+            self.dtype, self.options.input_precision, self.options.accumulator
+        )
+
+    @cached_property
+    def layouts(self) -> tuple[str, ...]:
+        taken = self.options.layouts
+        return tuple(n for n, needs in LAYOUTS.items() if not taken or set(needs) <= set(taken))
+
+    @cached_property
+    def ranks(self) -> tuple[int, ...]:
+        usual = (2,) if self.op == "addmm" else tuple(range(1, HIGHEST_RANK + 1))
+        return self.options.ranks or usual
+
+    def random(self, *stream: int) -> np.random.Generator:
+        return np.random.default_rng([self.options.seed % 2**64, *stream])
+
+
+class Probe(Protocol):
+    @property
+    def scope(self) -> Scope: ...
+
+    @property
+    def op(self) -> str: ...
+
+    @property
+    def law(self) -> str: ...
+
+    @property
+    def size(self) -> tuple[int, int, int, int]:
+        """Four counts whose product is the work: batches and calls, then M, K and N."""
+
+    def build(self) -> Case: ...
+
+    def plainer(self) -> Iterator["Probe"]:
+        """This probe with one feature taken away. A failure that stays is not that feature's."""
+
+    def smaller(self) -> Iterator["Probe"]:
+        """This probe with less in it, the boldest cuts first."""
+
+
+def lesser(extent: int) -> list[int]:
+    """Extents to try in place of one, such that repeating the choice ends at a threshold."""
+    if extent <= 1:
+        return []
+    powers = [2**p + d for p in range(1, extent.bit_length()) for d in (0, 1)]
+    closer = [extent - (extent >> shift) for shift in range(1, extent.bit_length())]
+    return sorted({e for e in (1, *powers[:6], *powers[-4:], *closer) if e < extent})

@@ -1,0 +1,224 @@
+"""The description of a matmul or addmm case: its law, what is allowed, and what is simpler."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from cellfold_laws.check.cases import Case
+from cellfold_laws.check.formats import Shape
+from cellfold_laws.check.layouts import view_in
+from cellfold_laws.check.probes import product_calls
+from cellfold_laws.check.probes.probe import Scope, lesser
+from cellfold_laws.check.probes.values import FOR_BITS, PRECISE
+
+LARGE = 4096
+_PLAIN = {
+    "vary": "", "sequence": "", "alias": "", "special": "", "scale": "", "values": "integers",
+    "scaling": None,
+    "left": "contiguous", "right": "contiguous", "out": "contiguous", "bias": "row",
+    "bias_layout": "contiguous", "vectors": "",
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Product:
+    """`(*left_batch, m, k) @ (*right_batch, k, n)`, with any of the features below."""
+
+    scope: Scope
+    m: int
+    k: int
+    n: int
+    left_batch: Shape = ()
+    right_batch: Shape = ()
+    #: Which operands are vectors: "a", "b" or "ab".
+    vectors: str = ""
+    left: str = "contiguous"
+    right: str = "contiguous"
+    out: str = "contiguous"
+    bias: str = "row"
+    bias_layout: str = "contiguous"
+    values: str = "integers"
+    scale: str = ""
+    #: A kind of special value, its operand and its place, such as "nan a last".
+    special: str = ""
+    alias: str = ""
+    sequence: str = ""
+    #: What changes between calls that must give the same bits.
+    vary: str = ""
+    #: What makes the input bad: "inner", "batch", "bias", or "scalar" and the operands.
+    flaw: str = ""
+    other_k: int = 0
+    #: The alpha and beta of a CBLAS routine.
+    scaling: tuple[int, int] | None = None
+    seed: int = 0
+
+    @property
+    def op(self) -> str:
+        return self.scope.op
+
+    @cached_property
+    def shapes(self) -> tuple[Shape, Shape]:
+        k = self.other_k if self.flaw == "inner" else self.k
+        left = (self.k,) if "a" in self.vectors else (*self.left_batch, self.m, self.k)
+        right = (k,) if "b" in self.vectors else (*self.right_batch, k, self.n)
+        scalars = self.flaw.removeprefix("scalar ") if self.flaw.startswith("scalar") else ""
+        return () if "a" in scalars else left, () if "b" in scalars else right
+
+    @cached_property
+    def batch(self) -> Shape:
+        rank = max(len(self.left_batch), len(self.right_batch))
+        left, right = ((1,) * (rank - len(b)) + b for b in (self.left_batch, self.right_batch))
+        return tuple(b if a == 1 else a for a, b in zip(left, right, strict=True))
+
+    @property
+    def result_shape(self) -> Shape:
+        rows = () if "a" in self.vectors else (self.m,)
+        return (*self.batch, *rows, *(() if "b" in self.vectors else (self.n,)))
+
+    @property
+    def size(self) -> tuple[int, int, int, int]:
+        calls = product_calls.count(self)
+        return calls * max(math.prod(self.batch), 1), max(self.m, 1), max(self.k, 1), max(self.n, 1)
+
+    @cached_property
+    def law(self) -> str:
+        """The law of the rarest feature. Shrinking removes those that a failure does not need."""
+        if self.flaw:
+            return {
+                "inner": "inner_mismatch_is_refused",
+                "batch": "batch_mismatch_is_refused",
+                "bias": "bad_arguments_are_refused",
+            }.get(self.flaw, "rank_zero_is_refused")
+        if self.vary:
+            return f"same_bits_{self.vary}"
+        views = [view_in(*pair) for pair in zip((self.left, self.right), self.shapes, strict=True)]
+        views.append(view_in(self.bias_layout, (self.n,)))
+        out = view_in(self.out, self.result_shape)
+        extents = self.m, self.k, self.n
+        least = (self.scope.options.fit(4, axis) for axis in "mkn")
+        features = {
+            "bits_match_the_spec": self.values in FOR_BITS,
+            "integers_wrap": self.values == "wrapping",
+            "bias_broadcasts": self.bias != "row",
+            "alpha_and_beta_scale": self.scaling,
+            "calls_are_independent": self.sequence,
+            "empty_axes_are_accepted": 0 in self.result_shape,
+            "empty_inner_is_zero": self.k == 0,
+            "operands_may_alias": self.alias,
+            "special_values_propagate": self.special,
+            "out_is_written_by_strides": out.strided,
+            "views_are_read_by_strides": any(view.strided for view in views),
+            "range_is_kept": self.scale,
+            "accumulator_is_wide": self.values == "cancelling",
+            "precision_is_kept": self.values in (*PRECISE, "full_bias"),
+            "rounding_is_bounded": self.values in ("rough", "noisy"),
+            "offsets_are_honoured": any(view.geometry[2] for view in (*views, out)),
+            "large_extents_are_exact": max(*extents, math.prod(self.batch)) > LARGE,
+            "vectors_are_promoted": self.vectors,
+            "batches_broadcast": self.left_batch != self.right_batch,
+            "batches_are_paired": self.batch and (2 in self.scope.ranks or max(self.batch) > 1),
+            "every_tile_is_computed": any(e > s for e, s in zip(extents, least, strict=True)),
+        }
+        return next((law for law, present in features.items() if present), "cells_are_exact")
+
+    def build(self) -> Case:
+        return Case(self.scope.op, self.law, tuple(product_calls.calls(self)))
+
+    def but(self, **changes: Any) -> "Product | None":
+        """The nearest probe to the changed one that the target takes, if there is one."""
+        return _admitted(_fitted(replace(self, **changes)))
+
+    def plainer(self) -> Iterator["Product"]:
+        changes: list[dict[str, Any]] = [{"scope": self.scope.usual or self.scope}]
+        changes += [{name: plain} for name, plain in _PLAIN.items()]
+        changes.append({"left_batch": (), "right_batch": ()})
+        changes.append({"left_batch": self.batch, "right_batch": self.batch})
+        extents = {"m": self.m, "k": self.k, "n": self.n}
+        changes.append({axis: extent or 2 for axis, extent in extents.items()})
+        changes.append({axis: e % 64 + 64 for axis, e in extents.items() if e > LARGE})
+        changes.append({axis: 4 - e % 2 for axis, e in extents.items() if e > 4})
+        return self._changed(changes)
+
+    def smaller(self) -> Iterator["Product"]:
+        extents = {"m": self.m, "k": self.k, "n": self.n, "other_k": self.other_k}
+        changes: list[dict[str, Any]] = []
+        for cap in (1, 2, 3, 9, 33, max(extents.values()) // 2, max(extents.values()) - 1):
+            changes.append({axis: min(e, max(cap, 1)) for axis, e in extents.items()})
+        changes += [{"left_batch": self.left_batch[1:]}, {"right_batch": self.right_batch[1:]}]
+        changes.append({"left_batch": self.left_batch[1:], "right_batch": self.right_batch[1:]})
+        for extent in sorted({*self.left_batch, *self.right_batch}):
+            changes += [
+                {
+                    "left_batch": tuple(less if e == extent else e for e in self.left_batch),
+                    "right_batch": tuple(less if e == extent else e for e in self.right_batch),
+                }
+                for less in lesser(extent)
+            ]
+        for axis in sorted(extents, key=extents.__getitem__):
+            changes += [{axis: less} for less in lesser(extents[axis])]
+        return self._changed(changes)
+
+    def _changed(self, changes: list[dict[str, Any]]) -> Iterator["Product"]:
+        for change in changes:
+            if any(getattr(self, name) != value for name, value in change.items()):
+                probe = self.but(**change)
+                if probe is not None and probe != self:
+                    yield probe
+
+
+def _fitted(p: Product) -> Product:
+    """Brings extents, ranks and layouts within what the target takes."""
+    scope, options = p.scope, p.scope.options
+    vectors = "ab" if scope.ranks == (1,) else p.vectors
+    m, k, n = options.fit(p.m, "m"), options.fit(p.k, "k"), options.fit(p.n, "n")
+    batches = []
+    for side, batch in (("a", p.left_batch), ("b", p.right_batch)):
+        padding = min((rank for rank in scope.ranks if rank > 1), default=2) - 2 - len(batch)
+        batch = (1,) * padding + tuple(map(options.fit_batch, batch))
+        batches.append(() if side in vectors else batch)
+    fit: dict[str, Any] = {"left_batch": batches[0], "right_batch": batches[1], "vectors": vectors}
+    fit |= {"m": 1 if "a" in vectors else m, "k": k, "n": 1 if "b" in vectors else n}
+    fit["other_k"] = options.fit(p.other_k, "k") if p.flaw == "inner" else 0
+    for name in ("left", "right", "out", "bias_layout"):
+        layout = getattr(p, name)
+        fit[name] = layout if layout in scope.layouts and not p.alias else "contiguous"
+    if not options.out_arg or p.out.startswith("broadcast") or p.flaw:
+        fit["out"] = "contiguous"
+    if scope.op != "addmm":
+        fit |= {"bias": "row", "bias_layout": "contiguous"}
+    if p.alias or "broadcast" in fit["left"] + fit["right"]:
+        fit |= {"values": "integers", "scale": ""} if p.values not in FOR_BITS else {}
+    if scope.precision.integral:
+        fit |= {"scale": "", "special": ""}
+    return replace(p, **fit)
+
+
+def _admitted(p: Product) -> Product | None:
+    scope, options, precision = p.scope, p.scope.options, p.scope.precision
+    pairs = list(zip(reversed(p.left_batch), reversed(p.right_batch), strict=False))
+    inexact = p.values in ("rough", "noisy", *FOR_BITS)
+    dense = p.alias or "broadcast" in p.left + p.right
+    objections = (
+        any(len(s) not in scope.ranks and (s or options.ranks) for s in p.shapes),
+        "a" in p.vectors and options.fit(1, "m") != 1,
+        "b" in p.vectors and options.fit(1, "n") != 1,
+        options.no_broadcast and p.left_batch != p.right_batch and p.flaw != "batch",
+        p.flaw and options.no_refusals,
+        p.flaw == "inner" and p.k == p.other_k,
+        p.flaw == "bias" and (scope.op != "addmm" or p.n < 2),
+        (p.flaw == "batch") != any(a != b and 1 not in (a, b) for a, b in pairs),
+        p.values == "wrapping" and not precision.integral,
+        p.values == "full_bias" and scope.op != "addmm",
+        p.values == "cancelling" and precision.accumulator.digits <= precision.stored.digits,
+        inexact and precision.integral,
+        (inexact or p.values in ("cancelling", "wrapping", "full_bias")) and p.scale,
+        p.values in ("rough", "noisy", "cancelling") and p.special,
+        dense and p.k + 1 >= 2**precision.sums.digits,
+        p.vary and dense,
+        p.vary == "any_threads" and not scope.threads,
+        p.scaling and not (scope.blas and p.values == "integers" and not p.special),
+        not product_calls.possible(p),
+    )
+    return None if any(objections) else p

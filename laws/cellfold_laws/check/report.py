@@ -1,0 +1,165 @@
+"""What a check found, what it left out, and the level and verdict that follow from those."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from cellfold_laws.check.cases import Case, Reply
+from cellfold_laws.check.catalog import LAWS, LEVELS, PRODUCTS, within
+from cellfold_laws.check.findings import Finding
+from cellfold_laws.check.formats import FORMATS
+from cellfold_laws.check.options import Options
+from cellfold_laws.check.probes import traits
+
+#: Why a planned case was not judged.
+DECLINED, MISSING, SLOW, MASKED = "declined", "missing", "slow", "masked"
+_NEARLY_ALL = 0.9
+
+
+class Skip(NamedTuple):
+    what: str
+    why: str
+
+
+@dataclass
+class Tally:
+    """What became of the cases of one law, for one operation and dtype."""
+
+    judged: int = 0
+    unjudged: Counter[str] = field(default_factory=Counter)
+    reasons: dict[str, str] = field(default_factory=dict)
+
+    def leave(self, how: str, reason: str) -> None:
+        self.unjudged[how] += 1
+        self.reasons.setdefault(how, reason)
+
+
+@dataclass
+class Report:
+    """The outcome of a check. `findings` break the level asked for; `beyond` break a higher one."""
+
+    target: str
+    options: Options
+    library: bool = False
+    versions: dict[str, str] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
+    beyond: list[Finding] = field(default_factory=list)
+    tallies: dict[tuple[str, str, str], Tally] = field(default_factory=lambda: defaultdict(Tally))
+    ruled_out: list[Skip] = field(default_factory=list)
+    arithmetic: dict[str, str] = field(default_factory=dict)
+    profiles: Sequence[str] = ()
+    stale: list[str] = field(default_factory=list)
+    seconds: float = 0.0
+
+    def add(self, finding: Finding) -> None:
+        if not self.has(finding.id):
+            asked = within(finding.level, self.options.level)
+            (self.findings if asked else self.beyond).append(finding)
+
+    def has(self, id_: str) -> bool:
+        return any(finding.id == id_ for finding in (*self.findings, *self.beyond))
+
+    def count(self, case: Case, replies: Sequence[Reply]) -> None:
+        """Notes whether the replies let the case be judged, and reads a trait from them."""
+        statuses = Counter(reply.status for reply in replies)
+        if case.trait:
+            shape = (*case.calls[0].operands[0].shape[:-1], case.calls[0].operands[1].shape[-1])
+            result = next(iter(replies[0].results), None)
+            if result is not None and result.shape == shape and result.dtype.name == case.dtype:
+                reading = traits.read(case.trait, FORMATS[case.dtype], result)
+                self.arithmetic.setdefault(case.trait, reading)
+            return
+        tally = self.tallies[case.op, case.dtype, case.law]
+        optional = case.calls[0].rule == "exact_or_refused"
+        declines = ("unsupported", "refused") if optional else ("unsupported",)
+        if case.calls[0].rule == "refused":
+            declines = ()  # type: ignore[assignment]
+        answered = sum(n for status, n in statuses.items() if status not in declines)
+        if statuses["missing"]:
+            tally.leave(MISSING, next(r.message for r in replies if r.status == "missing"))
+        elif answered < min(len(replies), 2):
+            tally.leave(DECLINED, next(r.message for r in replies if r.status in declines))
+        else:
+            tally.judged += 1
+
+    @property
+    def cases(self) -> int:
+        return sum(tally.judged for tally in self.tallies.values())
+
+    def _suites(self) -> dict[tuple[str, str], dict[str, Tally]]:
+        suites: dict[tuple[str, str], dict[str, Tally]] = defaultdict(dict)
+        for (op, dtype, law), tally in self.tallies.items():
+            suites[op, dtype][law] = tally
+        return suites
+
+    def _lacks(self, laws: dict[str, Tally]) -> bool:
+        """A library may have an operation for some dtypes only."""
+        valid = [tally for law, tally in laws.items() if LAWS[law].kind != "bad input"]
+        return self.library and all(not t.judged and DECLINED in t.unjudged for t in valid)
+
+    def gaps(self, level: str) -> list[str]:
+        """What keeps the run from vouching for `level`, although nothing may have failed."""
+        gaps = []
+        suites = {suite: laws for suite, laws in self._suites().items() if not self._lacks(laws)}
+        for (op, dtype), laws in suites.items():
+            kinds: dict[str, list[Tally]] = defaultdict(list)
+            for law, tally in laws.items():
+                if within(LAWS[law].level, level):
+                    kinds[LAWS[law].kind].append(tally)
+            if missing := sum(t.unjudged[MISSING] for tallies in kinds.values() for t in tallies):
+                gaps.append(f"{op} {dtype}: {missing} cases have no reply")
+                continue
+            # A library's contract, not a flag, says what its other operations take.
+            needed = [] if self.library and op not in PRODUCTS else filter(None, kinds)
+            if untested := [kind for kind in needed if _untested(kinds[kind])]:
+                hints = {LAWS[law].flag for law in laws if LAWS[law].kind in untested} - {""}
+                flags = sorted({word for hint in hints for word in hint.split(" or ")})
+                hint = f"; if it is not meant to take them, see {', '.join(flags)}" * bool(flags)
+                gaps.append(f"{op} {dtype}: left untested: {', '.join(untested)}{hint}")
+        return gaps if suites else ["nothing was checked"]
+
+    def reaches(self, level: str) -> bool:
+        broken = any(within(f.level, level) for f in (*self.findings, *self.beyond))
+        return not broken and not self.gaps(level)
+
+    @property
+    def level(self) -> str:
+        return next((level for level in reversed(LEVELS) if self.reaches(level)), "none")
+
+    @property
+    def profile(self) -> str | None:
+        return self.profiles[0] if self.level == "bitwise" else None
+
+    @property
+    def verdict(self) -> str:
+        if any(not finding.expected for finding in self.findings):
+            return "refuted"
+        return "inconclusive" if self.gaps(self.options.level) else "passed"
+
+    @property
+    def skipped(self) -> list[Skip]:
+        skips = list(self.ruled_out)
+        for (op, dtype), laws in self._suites().items():
+            if self._lacks(laws):
+                reason = next(t.reasons[DECLINED] for t in laws.values() if DECLINED in t.reasons)
+                skips.append(Skip(f"{op} {dtype}", f"the library lacks it: {reason}"))
+                continue
+            for how in (MISSING, DECLINED, SLOW, MASKED):
+                left = {law: tally for law, tally in laws.items() if tally.unjudged[how]}
+                if left:
+                    counts = ", ".join(
+                        f"{law} {t.unjudged[how]}/{t.judged + t.unjudged.total()}"
+                        for law, t in left.items()
+                    )
+                    reason = next(iter(left.values())).reasons[how]
+                    why = f"the target declined them: {reason}" if how == DECLINED else reason
+                    skips.append(Skip(f"{op} {dtype}, cases of {counts}", why))
+        return skips
+
+
+def _untested(tallies: Sequence[Tally]) -> bool:
+    """Cases that a reported fault hides do not count: that fault is the verdict on them."""
+    judged = sum(tally.judged for tally in tallies)
+    declined, slow = (sum(tally.unjudged[how] for tally in tallies) for how in (DECLINED, SLOW))
+    return declined > _NEARLY_ALL * (declined + judged) or (judged == 0 and slow > 0)

@@ -1,0 +1,149 @@
+"""Runs the plans against a target."""
+
+import re
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from cellfold_laws.check.cases import Case, Reply
+from cellfold_laws.check.catalog import LAWS, within
+from cellfold_laws.check.findings import finding, finding_id
+from cellfold_laws.check.investigation import Failure, Investigation
+from cellfold_laws.check.options import CheckError, Options
+from cellfold_laws.check.oracle import Oracle
+from cellfold_laws.check.pace import Pace
+from cellfold_laws.check.probes.probe import Probe
+from cellfold_laws.check.reference import Reference
+from cellfold_laws.check.report import MASKED, SLOW, Report, Skip
+from cellfold_laws.check.suites import Suite, note_unplanned, suites
+from cellfold_laws.check.targets.function import expected_call
+from cellfold_laws.check.targets.opening import Kernel, name_of, opened
+from cellfold_laws.check.targets.target import Target
+
+#: Called with a suite's name, its cases done and its cases planned.
+Progress = Callable[[str, int, int], None]
+
+#: A law is given up after its cases have shown faults already reported this often, by this weight.
+_PATIENCE = 8
+_COSTLY = {"crashed": 2, "hung": 4}
+_MOST_COSTLY = 48
+_UNCALLABLE = re.compile(r"(ImportError|ModuleNotFoundError|TypeError: .*\bargument)")
+
+
+def oracle_for(name: str, options: Options) -> Oracle:
+    is_cellfold = re.match(r"cellfold($|[.:])", name) is not None
+    return Oracle(options, Reference(independent=is_cellfold))
+
+
+def run(kernel: Kernel, options: Options, progress: Progress | None = None) -> Report:
+    start = time.monotonic()
+    name = name_of(kernel) or getattr(kernel, "__qualname__", type(kernel).__name__)
+    oracle = oracle_for(name, options)
+    with opened(kernel, options) as target:
+        report = Report(name, options, target.abilities.library, target.abilities.versions)
+        history: list[Probe] = []
+        for suite in suites(target.abilities, report):
+            _SuiteRun(target, oracle, report, suite, history).run(progress)
+            if options.fail_fast and report.findings:
+                report.ruled_out.append(Skip("all cases after the first finding", "--fail-fast"))
+                break
+    report.profiles, report.seconds = oracle.profiles, time.monotonic() - start
+    return report
+
+
+class _SuiteRun:
+    """`history` lists the probes that the target's process has run since it started."""
+
+    def __init__(
+        self, target: Target, oracle: Oracle, report: Report, suite: Suite, history: list[Probe]
+    ) -> None:
+        self.target, self.oracle, self.report, self.history = target, oracle, report, history
+        self.suite, self.scope = suite, suite.scope
+        self.pace = Pace(suite.seconds, report.options.timeout)
+        self.repeats: Counter[str] = Counter()
+        self.hidden_by: dict[str, str] = {}
+        self.costly = 0
+
+    def run(self, progress: Progress | None) -> None:
+        plan = self.suite.plan()
+        note_unplanned(plan, self.scope, self.report)
+        title, done = f"{self.scope.op} {self.scope.dtype}", 0
+        for batch in self.pace.batches(plan, self.target.batch):
+            wanted = [probe for probe in batch if self._wanted(probe)]
+            cases = [probe.build() for probe in wanted]
+            answers = self.target.run(cases, self.pace.timeout) if cases else []
+            seconds = sum(reply.seconds for replies in answers for reply in replies)
+            if not any(replies[-1].status in _COSTLY for replies in answers):
+                self.pace.record(wanted, seconds)
+            for probe, case, replies in zip(wanted, cases, answers, strict=True):
+                self._judge(probe, case, replies)
+            if self.report.options.fail_fast and self.report.findings:
+                return
+            done += len(batch)
+            if progress and done < len(plan):
+                progress(title, done, len(plan))
+        for probe in filter(self._wanted, self.pace.left):
+            why = "too large for a target this slow; --budget and --timeout allow more"
+            self._leave(probe, SLOW, why)
+        if progress:
+            progress(title, len(plan), len(plan))
+
+    def _leave(self, probe: Probe, how: str, why: str) -> None:
+        if LAWS[probe.law].name != "no_crash":
+            self.report.tallies[probe.op, self.scope.dtype, probe.law].leave(how, why)
+
+    def _wanted(self, probe: Probe) -> bool:
+        if self.costly >= _MOST_COSTLY:
+            self._leave(probe, MASKED, "the target crashed or hung too often to go on")
+        elif self.repeats[probe.law] >= _PATIENCE:
+            why = f"their failures came from a fault already reported, {self.hidden_by[probe.law]}"
+            self._leave(probe, MASKED, why)
+        elif not within(LAWS[probe.law].level, self.report.options.level):
+            return not any(f.law == probe.law and f.op == probe.op for f in self.report.beyond)
+        else:
+            return not self.report.has(finding_id(probe.op, self.scope.dtype, probe.law))
+        return False
+
+    def _judge(self, probe: Probe, case: Case, replies: Sequence[Reply]) -> None:
+        if not self.report.tallies and not self.report.library:
+            self._require_callable(replies[0])
+        self.report.count(case, replies)
+        faults = self.oracle.faults(case, replies)
+        for fault in faults:
+            failure = Failure(probe, case, fault)
+            if fault.symptom == "hung":
+                self.pace.timeout = self.pace.impatient
+            if not within(LAWS[fault.law].level, self.report.options.level):
+                self.report.add(finding(case, fault, self.oracle))
+            elif not self.report.has(failure.id):
+                self._investigate(failure)
+            elif fault.symptom in _COSTLY:
+                self._repeated(failure, failure.id)
+        if any(fault.symptom in _COSTLY for fault in faults):
+            self.history.clear()
+        self.history.append(probe)
+
+    def _investigate(self, failure: Failure) -> None:
+        found = Investigation(
+            self.target, self.oracle, self.pace.timeout, self.report.has, self.history
+        ).explain(failure)
+        if isinstance(found, str) or self.report.has(found.id):
+            self._repeated(failure, found if isinstance(found, str) else found.id)
+        else:
+            self.report.add(found)
+            self.history.clear()
+
+    def _repeated(self, failure: Failure, cause: str) -> None:
+        weight = _COSTLY.get(failure.fault.symptom, 0)
+        self.costly += weight or 3 * cause.endswith("calls_are_independent")
+        self.repeats[failure.probe.law] += weight or 1
+        self.hidden_by[failure.probe.law] = cause
+
+    def _require_callable(self, first: Reply) -> None:
+        """Tells a function that cannot be called this way from one that is wrong."""
+        if first.status == "refused" and _UNCALLABLE.match(first.message):
+            call = expected_call(self.scope.op, self.report.options)
+            arrays = self.report.options.arrays
+            raise CheckError(
+                f"cannot call {self.report.target} as {call} on {arrays} arrays: {first.message}"
+            )

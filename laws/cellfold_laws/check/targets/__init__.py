@@ -1,0 +1,1 @@
+"""The kinds of target, and the processes that they run in."""

@@ -1,0 +1,66 @@
+"""The child process: loads a target, then answers calls until its pipe closes."""
+
+import contextlib
+import ctypes
+import faulthandler
+import os
+import pickle
+import signal
+import sys
+import threading
+import time
+from typing import IO, Any
+
+_PR_SET_PDEATHSIG = 1
+
+
+def send(pipe: IO[bytes], message: Any) -> None:
+    pickle.dump(message, pipe, pickle.HIGHEST_PROTOCOL)
+    pipe.flush()
+
+
+def serve(requests: IO[bytes], replies: IO[bytes], source: Any, options: Any) -> None:
+    from cellfold_laws.check.options import CheckError
+    from cellfold_laws.check.targets.host import Host, describe
+
+    _follow_parent()
+    faulthandler.enable(2, all_threads=False)
+    try:
+        host = Host(source, options)
+    except BaseException as error:
+        send(replies, str(error) if isinstance(error, CheckError) else describe(error))
+        return
+    send(replies, host.abilities)
+    with contextlib.suppress(EOFError):
+        while True:
+            send(replies, host.call(*pickle.load(requests)))
+
+
+def _follow_parent() -> None:
+    """A target that hangs must not outlive the checker."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        return
+    parent = os.getppid()
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(1)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def main() -> None:
+    """Moves the pipes off the standard streams, which are the target's to use."""
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    sys.path[:], cores = pickle.load(requests)
+    if cores and hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
+    serve(requests, replies, *pickle.load(requests))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,82 @@
+"""A Python function as a target. This runs in the child process."""
+
+import importlib
+import importlib.util
+import inspect
+import sys
+from collections.abc import Callable, Sequence
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cellfold_laws.check.cases import Call
+from cellfold_laws.check.libraries.library import Library, signature
+from cellfold_laws.check.options import CheckError, Options
+
+_PARAMETERS = {
+    "addmm": "a, b, bias", "matmul_grads": "a, b, grad", "copy": "x", "reshape": "x, shape",
+    "transpose": "x, order", "flip": "x, axis", "slice": "x, axis, start, count, step",
+    "set_slice": "x, axis, start, part", "concat": "parts, axis", "broadcast_to": "x, shape",
+    "upsample_nearest": "x, scale", "pad": "x, before, after", "sum": "x, axis", "max": "x, axis",
+}  # fmt: skip
+
+
+def find(place: str, name: str) -> Any:
+    """The attribute `name` of a file or a module."""
+    if place.endswith(".py") or "/" in place:
+        path = Path(place).resolve()
+        if not path.is_file():
+            raise CheckError(f"there is no file {place}")
+        sys.path.insert(0, str(path.parent))
+        unique = path.stem if path.stem not in sys.modules else f"{path.stem}_under_check"
+        spec = importlib.util.spec_from_file_location(unique, path)
+        if spec is None or spec.loader is None:
+            raise CheckError(f"{place} is not a Python file")
+        module = sys.modules[unique] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+    else:
+        module = importlib.import_module(place)
+    try:
+        return reduce(getattr, name.split("."), module)
+    except AttributeError:
+        raise CheckError(f"{place} has no function {name!r}") from None
+
+
+def expected_call(op: str, options: Options) -> str:
+    extras = ", mode=mode, value=value" * (op == "pad") + ", out=out" * options.out_arg
+    return f"f({_PARAMETERS.get(op, 'a, b')}{extras})"
+
+
+def require_signature(function: Any, op: str, options: Options) -> None:
+    if not callable(function):
+        raise CheckError(f"the target is a {type(function).__name__}, not a function")
+    try:
+        declared = inspect.signature(function, follow_wrapped=False)
+    except (TypeError, ValueError):
+        return
+    keywords = ["mode", "value"] * (op == "pad") + ["out"] * options.out_arg
+    try:
+        declared.bind(*_PARAMETERS.get(op, "a, b").split(), **dict.fromkeys(keywords))
+    except TypeError as error:
+        raise CheckError(
+            f"{op} is called as {expected_call(op, options)}, but the function takes {declared}: "
+            f"{error}; see --op and --out-arg"
+        ) from None
+
+
+def caller(function: Callable[..., Any]) -> Callable[[Call, Sequence[Any], Any], Any]:
+    def compute(call: Call, operands: Sequence[Any], out: Any) -> Any:
+        (node,) = call.nodes
+        positional, keywords = signature(
+            node.op, [operands[i] for i in node.inputs], node.arguments
+        )
+        return function(*positional, **keywords, **({} if out is None else {"out": out}))
+
+    return compute
+
+
+def host_views(arrays: Library) -> Callable[[Sequence[Any], Call], list[Any]]:
+    """For arrays that have no strides: each operand is an array of its own."""
+    return lambda parents, call: [arrays.adopt(np.array(value)) for value in call.values()]

@@ -1,0 +1,37 @@
+"""What the runner needs of any target."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from cellfold_laws.check.cases import Case, Reply
+from cellfold_laws.check.formats import DTYPES
+from cellfold_laws.check.layouts import FAMILIES
+
+
+@dataclass(frozen=True)
+class Abilities:
+    """What a target can be sent. Only a `library` is checked on all of it unasked."""
+
+    operations: tuple[str, ...]
+    dtypes: tuple[str, ...] = DTYPES
+    families: tuple[str, ...] = FAMILIES
+    library: bool = False
+    blas: bool = False
+    threads: bool = True
+    share: float = 1.0
+    versions: dict[str, str] = field(default_factory=dict)
+    #: What cannot be observed of such a target, and why.
+    blind: dict[str, str] = field(default_factory=dict)
+
+
+class Target(Protocol):
+    abilities: Abilities
+    #: How many cases it is worth handing over at once.
+    batch: int
+
+    def run(self, cases: Sequence[Case], timeout: float) -> list[list[Reply]]:
+        """Replies to each case's calls. After a crash or a hang, a case's replies end."""
+
+    def restart(self) -> None:
+        """Forgets all state, and frees what the target holds. The next call starts afresh."""

@@ -1,0 +1,27 @@
+"""`cellfold replay CASE TARGET`."""
+
+import argparse
+
+from cellfold_laws.check import api, render
+from cellfold_laws.cli import check, shared
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("case", metavar="CASE", help="a file that `cellfold check` saved")
+    parser.add_argument("target", metavar="TARGET", help=check.TARGET_HELP)
+    for flag in ("--arrays", "--device", "--timeout"):
+        parser.add_argument(flag, help="in place of the one saved in the case")
+
+
+def run(args: argparse.Namespace) -> int:
+    with check.usage_errors():
+        report = api.replay(args.case, args.target, **check.flags_of(args))
+    for finding in report.findings:
+        check.show(render.finding_text(finding))
+    if report.findings:
+        return shared.REFUTED
+    if reasons := [why for tally in report.tallies.values() for why in tally.reasons.values()]:
+        check.show(render.printable(f"INCONCLUSIVE: the case was not answered: {reasons[0]}"))
+        return shared.INCONCLUSIVE
+    check.show("PASSED: the case holds now")
+    return shared.OK

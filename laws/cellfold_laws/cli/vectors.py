@@ -1,0 +1,24 @@
+"""`cellfold vectors DIR`."""
+
+import argparse
+import shlex
+from pathlib import Path
+
+from cellfold_laws.check import offline
+from cellfold_laws.check.options import NAMES, Options
+from cellfold_laws.cli import check, shared
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, metavar="DIR", help="a new or empty folder")
+    check.add_flags(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    with check.usage_errors():
+        count = offline.write(
+            args.folder, Options.parse({name: vars(args)[name] for name in NAMES})
+        )
+    check.show(f"wrote {count} calls to {args.folder / 'manifest.json'}, seed {args.seed}")
+    check.show(f"when the replies are there, run: cellfold judge {shlex.quote(str(args.folder))}")
+    return shared.OK
