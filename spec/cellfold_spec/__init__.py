@@ -54,5 +54,8 @@ from cellfold_spec.transcendental import sigmoid as sigmoid
 from cellfold_spec.transcendental import silu as silu
 from cellfold_spec.transcendental import tanh as tanh
 from cellfold_spec.views import gather as gather
+from cellfold_spec.programs import get as get
+from cellfold_spec.programs import map_reduce as map_reduce
+from cellfold_spec.programs import set as set
 from cellfold_spec.windows import conv2d as conv2d
 from cellfold_spec.windows import max_pool2d as max_pool2d
