@@ -2,8 +2,11 @@
 
 import ml_dtypes
 import numpy as np
+import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
+
+import cellfold as cf
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 FLOATS = ["float32", "float64", "float16", "bfloat16"]
@@ -83,3 +86,27 @@ def laid_out(draw, array):
         return np.repeat(array[..., ::-1], 2, -1)[..., ::-2]
     order = draw(st.permutations(range(array.ndim)))
     return array.transpose(order).copy().transpose(np.argsort(order))
+
+
+@st.composite
+def operands(draw, array):
+    """The same values as a borrowed array, a dense tensor or a banded one."""
+    form = draw(st.sampled_from(["banded", "array", "tensor"]))
+    if form == "array":
+        return draw(laid_out(array))
+    with cf.context(engine="inline"):
+        t = cf.tensor(array).with_fill(1)
+        return t if form == "tensor" else cf.bands.split(t, draw(st.integers(1, 2)))
+
+
+on_each_engine = pytest.mark.parametrize("engine", ["inline", "threads", "processes"])
+
+
+def handed_out(engine):
+    return cf.context(engine=engine, workers=2, always_split=True)
+
+
+def problem_of(function, *args, **kwargs):
+    with pytest.raises(cf.CellfoldError) as raised:
+        function(*args, **kwargs)
+    return raised.value

@@ -102,6 +102,12 @@ def lowering_keeps_bits(source: Results, lowered: Results) -> bool:
 
 
 @law
+def lowering_avoids_known_hazards(verdicts: Sequence[str]) -> bool:
+    """Programs chosen to invite wrong reuse of a buffer are equal to their lowerings."""
+    return len(verdicts) > 0 and all(verdict == "proved" for verdict in verdicts)
+
+
+@law
 def buffer_programs_run_as_defined(meaning: Results, results: Results) -> bool:
     """Running a buffer program gives its meaning, on every engine."""
     return _all_same(meaning, results)
@@ -109,7 +115,7 @@ def buffer_programs_run_as_defined(meaning: Results, results: Results) -> bool:
 
 @law
 def calls_share_no_memory(before: Results, after: Results) -> bool:
-    """A call changes no input, and neither a later call nor a change to an input alters a result."""
+    """A call changes no input. Neither a later call nor a changed input alters a result."""
     return _all_same(before, after)
 
 

@@ -18,10 +18,20 @@ from tensor_cases import FLOATS, any_bits, assert_same_bits, awkward, bits, cano
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
-ON_NUMBERS = ["add", "subtract", "multiply", "negative", "absolute", "square", "fmod", "floor", "ceil", "trunc", "equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "floor_divide", "remainder", "sign", "isnan"]
-ON_FLOATS = ["divide", "sqrt", "reciprocal", "rint", "fabs", "signbit", "copysign", "isinf", "isfinite"]
+ON_NUMBERS = [
+    *("add", "subtract", "multiply", "negative", "absolute", "square", "sign", "isnan"),
+    *("fmod", "floor_divide", "remainder", "floor", "ceil", "trunc"),
+    *("equal", "not_equal", "less", "less_equal", "greater", "greater_equal"),
+]
+ON_FLOATS = [
+    *("divide", "sqrt", "reciprocal", "rint", "fabs"),
+    *("signbit", "copysign", "isinf", "isfinite"),
+]
 ON_INTEGERS = ["bitwise_and", "bitwise_or", "bitwise_xor", "invert", "left_shift", "right_shift"]
-ON_BOOLS = ["logical_and", "logical_or", "logical_xor", "logical_not", "invert", "less", "maximum", "minimum"]
+ON_BOOLS = [
+    *("logical_and", "logical_or", "logical_xor", "logical_not"),
+    *("invert", "less", "maximum", "minimum"),
+]
 TESTED_APART = {"power", "where", "clip", "positive"}
 
 

@@ -70,7 +70,7 @@ def windows_shape(operation: str, image: Shape, size: Pair, stride: Pair, paddin
     """How many rows and columns of windows fit in the last two axes."""
     if len(image) not in (3, 4):
         raise InvalidArgument(operation, image, "it takes [channels, rows, columns], or a batch")
-    if min(*size, *stride) < 1 or min(padding) < 0:
+    if any(n < 1 for n in (*size, *stride)) or any(n < 0 for n in padding):
         why = "the kernel size and stride must be positive, and the padding not negative"
         raise InvalidArgument(operation, image, why)
     rows, columns = (image[axis] + 2 * padding[axis] - size[axis] for axis in (-2, -1))

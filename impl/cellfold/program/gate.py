@@ -142,7 +142,9 @@ def _constants(items: Sequence[object]) -> bool:
 
 
 def _require_word(word: int, dtype: np.dtype) -> None:
-    if not isinstance(word, int) or not 0 <= word < (2 if dtype == bool else 256**dtype.itemsize):
+    if not isinstance(word, int) or not 0 <= word < (
+        2 if dtype.kind == "b" else 256**dtype.itemsize
+    ):
         raise DTypeMismatch("program", [dtype], f"{word!r} is not the bits of an element")
 
 

@@ -31,7 +31,7 @@ from cellfold.program.words import bits
 from cellfold.scalar import INDEX, Expression, Scalar, inline, trace, trace_fold
 
 ELEMENTWISE = {
-    **dict.fromkeys(("negative", "abs", "sqrt", "invert", "astype", "exp", "tanh", "erf"), 1),
+    **dict.fromkeys(("negative", "abs", "sqrt", "invert", "astype"), 1),
     **dict.fromkeys(("add", "subtract", "multiply", "divide", "maximum", "minimum"), 2),
     **dict.fromkeys(("equal", "not_equal", "less", "less_equal", "greater", "greater_equal"), 2),
     **dict.fromkeys(("bitwise_and", "bitwise_or", "bitwise_xor"), 2),

@@ -30,7 +30,7 @@ def conv2d(
     padding: int | Pair = 0,
     fused: bool = False,
 ) -> Tensor:
-    """PyTorch's `conv2d`, for `[batch,] channels, rows, columns` and `out, channels, rows, columns`.
+    """Correlate `[batch,] channels, rows, columns` by `out, channels, rows, columns`.
 
     A cell starts at +0.0 and takes its terms by input channel, then kernel row, then kernel column,
     in `matmul`'s arithmetic. The zeros of the padding are terms too. The bias is added last.

@@ -86,7 +86,7 @@ def _unknown(value: Operand) -> Row:
 
 
 def prove_covering(prover: Prover, out: Operand, operation: MapReduce) -> None:
-    """The output map reaches each cell once: as many points as cells, in bounds, and no two alike."""
+    """Each cell is reached once: there are as many points as cells, in bounds and all apart."""
     if math.prod(operation.loops) != math.prod(out.shape):
         raise Failure(f"the output loops do not cover {out.name}", certain=True)
     one, other = any_point("i", operation.loops), any_point("j", operation.loops)

@@ -1,0 +1,140 @@
+"""Mutants of the tracer, the pass and the runner."""
+
+from cellfold_laws.mutants import Mutant
+
+_LOWERING = "cellfold/program/lowering.py"
+_LIVENESS = "cellfold/program/liveness.py"
+_HAZARDS = ("lowering_avoids_known_hazards",)
+
+WRONG_PASSES = [
+    Mutant(
+        "write_in_place_while_the_old_value_lives",
+        _LOWERING,
+        "if self.reuse and dead and ours",
+        "if self.reuse and ours",
+        _HAZARDS,
+    ),
+    Mutant(
+        "write_through_an_alias",
+        _LIVENESS,
+        "        for value in results:\n            self._last_use[self.owner(value)] =",
+        "        for value in results:\n            self._last_use[value] =",
+        _HAZARDS,
+    ),
+    Mutant(
+        "buffer_recycled_while_in_use",
+        _LOWERING,
+        "{self.home(it): self.liveness.dies_at(it, self.step) for it in involved}",
+        "{self.home(it): it != value for it in involved}",
+        _HAZARDS,
+    ),
+    Mutant(
+        "transposed_operand_overwritten",
+        _LOWERING,
+        "self.reuse and can_overwrite(it) and",
+        "self.reuse and it.count == value.count and",
+        _HAZARDS,
+    ),
+    Mutant(
+        "concat_offsets_do_not_add_up",
+        _LOWERING,
+        "tuple(itertools.accumulate(extents[:-1], initial=0))",
+        "(0, *extents[:-1])",
+        _HAZARDS,
+    ),
+    Mutant(
+        "wrong_axis_folded",
+        _LOWERING,
+        "return fold(tensor.shape, at)",
+        "return at[tensor.shape.count(1) :]",
+        _HAZARDS,
+    ),
+    Mutant(
+        "input_overwritten",
+        _LOWERING,
+        "ours = self.pool.owns(self.home(operand))",
+        "ours = True",
+        (*_HAZARDS, "lowering_keeps_bits"),
+    ),
+    Mutant(
+        "computed_position_unchecked",
+        _LOWERING,
+        "buffers.Check(position, extent)",
+        "buffers.Check(position, extent + 1)",
+        _HAZARDS,
+    ),
+]
+
+MUTANTS = [
+    *WRONG_PASSES,
+    Mutant(
+        "set_forgets_the_element",
+        "cellfold/program/core.py",
+        "bits(result)[at] = bits(new)",
+        "bits(result)[at] |= bits(new)",
+        ("get_and_set_touch_one_cell",),
+    ),
+    Mutant(
+        "remainder_taken_as_the_dividend",
+        "cellfold/program/counters.py",
+        "Counter(self.index % _divisor(other))",
+        "Counter((self.index + 1) % _divisor(other))",
+        ("map_reduce_is_the_fold",),
+    ),
+    Mutant(
+        "output_map_may_repeat_a_cell",
+        "cellfold/program/nest.py",
+        "if 0 not in nest.loops and not _is_onto(",
+        "if False and not _is_onto(",
+        ("output_map_reaches_each_cell_once",),
+    ),
+    Mutant(
+        "traced_operands_exchanged",
+        "cellfold/program/rewrite_arithmetic.py",
+        "public(*xs, *rest,",
+        "public(*xs[::-1], *rest,",
+        ("trace_keeps_bits",),
+    ),
+    Mutant(
+        "last_instruction_not_run",
+        "cellfold/program/running.py",
+        "for step in self._steps:",
+        "for step in self._steps[:-1]:",
+        ("buffer_programs_run_as_defined",),
+    ),
+    Mutant(
+        "result_aliases_a_borrowed_input",
+        "cellfold/program/running.py",
+        "rows[number].copy() if borrowed else rows[number]",
+        "rows[number]",
+        ("calls_share_no_memory",),
+    ),
+    Mutant(
+        "idle_buffers_never_freed",
+        "cellfold/program/pool.py",
+        "        self._shed()\n",
+        "",
+        ("reuse_holds_only_what_is_live",),
+    ),
+    Mutant(
+        "dense_splat_stored",
+        "cellfold/program/words.py",
+        "if first == words.flat[-1] == words.min() == words.max() else None",
+        "if words.size == 1 else None",
+        ("splats_are_not_stored",),
+    ),
+    Mutant(
+        "unit_axes_kept",
+        _LOWERING,
+        "strict=True) if extent != 1)",
+        "strict=True))",
+        ("buffers_have_no_unit_axes",),
+    ),
+    Mutant(
+        "branch_on_a_traced_tensor_taken",
+        "cellfold/program/traced.py",
+        'raise refusal("Python branch on a traced tensor; use cf.where", self)',
+        "return True",
+        ("lowering_has_no_fallback",),
+    ),
+]

@@ -1,0 +1,101 @@
+"""Mutants of the rewrites into core operations."""
+
+from cellfold_laws.mutants import Mutant
+
+_MAPS = "cellfold/plan/index_maps.py"
+_LAYOUT = "cellfold/program/rewrite_layout.py"
+_ARITHMETIC = "cellfold/program/rewrite_arithmetic.py"
+
+MUTANTS = [
+    Mutant(
+        "rewrite_permutes_by_the_inverse",
+        _MAPS,
+        "point[order.index(axis)]",
+        "point[order[axis]]",
+        ("rewrite_transpose", "rewrite_reduction"),
+    ),
+    Mutant(
+        "rewrite_flips_from_the_extent",
+        _MAPS,
+        "shape[axis] - 1, -1",
+        "shape[axis], -1",
+        ("rewrite_flip",),
+    ),
+    Mutant(
+        "rewrite_scales_the_start",
+        _MAPS,
+        "point[axis] * step + start",
+        "(point[axis] + start) * step",
+        ("rewrite_slice",),
+    ),
+    Mutant(
+        "rewrite_tiles_for_upsampling",
+        _MAPS,
+        "point[-1] // scale",
+        "point[-1] % scale",
+        ("rewrite_upsample",),
+    ),
+    Mutant(
+        "rewrite_unravels_backwards",
+        _MAPS,
+        "(position, *reversed(index))",
+        "(position, *index)",
+        ("rewrite_reshape",),
+    ),
+    Mutant(
+        "rewrite_follows_a_stretched_axis",
+        _MAPS,
+        "at * 0 if extent == 1 else at",
+        "at",
+        ("rewrite_elementwise", "rewrite_matmul"),
+    ),
+    Mutant(
+        "rewrite_broadcasts_from_the_left",
+        _LAYOUT,
+        "padded(t.shape, len(wanted))",
+        "padded(t.shape[::-1], len(wanted))[::-1]",
+        ("rewrite_broadcast_to",),
+    ),
+    Mutant(
+        "rewrite_sets_the_slice_first",
+        _LAYOUT,
+        "[head, y, tail]",
+        "[y, tail, head]",
+        ("rewrite_set_slice",),
+    ),
+    Mutant(
+        "rewrite_gathers_from_the_start",
+        _LAYOUT,
+        " + read.offset",
+        "",
+        ("rewrite_gather",),
+    ),
+    Mutant(
+        "rewrite_subscripts_in_single_steps",
+        _LAYOUT,
+        "next(moving) * it.step + it.start",
+        "next(moving) + min(it)",
+        ("rewrite_subscript",),
+    ),
+    Mutant(
+        "rewrite_counts_positions_from_one",
+        _ARITHMETIC,
+        'Scalar("constant", "int64")',
+        'Scalar("constant", "int64", word=1)',
+        ("rewrite_apply_indexed",),
+    ),
+    Mutant(
+        "rewrite_takes_the_largest_contribution",
+        _ARITHMETIC,
+        'reduction("sum", record, each, axes)',
+        'reduction("max", record, each, axes)',
+        ("rewrite_matmul_grads",),
+    ),
+    Mutant(
+        "rewrite_wraps_a_bad_axis",
+        _LAYOUT,
+        'plans.axis_of("flip", t.shape, integer("flip", t.shape, "axis", axis))',
+        "axis % max(len(t.shape), 1)",
+        ("rewrites_keep_refusals",),
+    ),
+]
