@@ -106,7 +106,7 @@ def test_a_closure_is_read_at_each_call():
 
 
 def test_the_cost_hint_changes_only_the_route(monkeypatch):
-    x = ordinary((6, 50))
+    x = ordinary((60, 5))
     with cf.context(engine="threads", workers=2):
         cheap = cf.negative(x)
         monkeypatch.setattr(mapping, "NODE_SECONDS", 1.0e-3)

@@ -133,6 +133,7 @@ def _rows_of(array: np.ndarray, rows: Rows) -> np.ndarray:
     """A band of an array of any strides."""
     geometry = geometry_of(array.shape)
     image = min(image_of(rows.first, geometry.height), geometry.batch - 1)
-    planes = array[(*np.unravel_index(image, array.shape[:-3]), ...)].reshape(geometry[1:])
+    which: Cut = (*np.unravel_index(image, array.shape[:-3]), ...)
+    planes = array[which].reshape(geometry[1:])
     top = rows.first - image * geometry.height
     return planes[:, top : top + rows.size]

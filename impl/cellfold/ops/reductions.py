@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from cellfold import dtypes
-from cellfold.arguments import integers
+from cellfold.arguments import integers, number
 from cellfold.engine import memory
 from cellfold.engine.calls import Call
 from cellfold.kernel.loops import fold_into
@@ -19,6 +19,7 @@ from cellfold.ops.operation import operation
 from cellfold.plan.elements import plan_reduce
 from cellfold.plan.shapes import Shape, count_of
 from cellfold.scalar import Fold, functions, trace_fold
+from cellfold.scalar.primitives import is_number
 from cellfold.storage import Storage, window
 from cellfold.tensor import Tensor, fill_of, storage_of, workers_of
 
@@ -129,5 +130,8 @@ def _terms(name: str, x: Storage, axis: Axes) -> tuple[np.ndarray, Shape]:
 
 
 def _start(name: str, like: np.ndarray, initial: Any) -> np.ndarray:
-    start = element(name, like, "initial", initial)
-    return start.astype(dtypes.FLOAT32) if like.dtype in dtypes.HALVES else start
+    """The first total. A Python number goes straight to the dtype that the fold runs in."""
+    wide = dtypes.FLOAT32 if like.dtype in dtypes.HALVES else like.dtype
+    if is_number(initial):
+        return number(name, initial, wide)
+    return element(name, like, "initial", initial).astype(wide)
