@@ -1,9 +1,9 @@
-"""The worst error of exp, tanh and erf over every float32: `python benchmarks/accuracy.py [NAME...]`.
+"""The worst error of exp, tanh and erf over all float32: `python benchmarks/accuracy.py [NAME]`.
 
 The compiled function is run on all 2^32 inputs. Each result must have the spec's bits, and is
 measured against float64, whose own error is 2^-29 of an ulp here. To save time, results that the
 spec makes constant are compared with the constant, and an odd function's negative half with its
-positive half. It takes a minute or two, and needs SciPy for erf.
+positive half. It takes a few minutes, and needs SciPy for erf.
 """
 
 import sys

@@ -1,6 +1,6 @@
 """Sentence embeddings whose bits do not depend on the batch: `python examples/embed_sentences.py`.
 
-Needs the `torch` extra and `transformers`. The model is downloaded on first use, and runs unchanged.
+Needs the `torch` extra and `transformers`. The model is downloaded on first use.
 """
 
 import contextlib

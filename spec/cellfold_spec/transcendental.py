@@ -90,7 +90,7 @@ def erf(x: Array) -> Array:
 def sigmoid(x: Array) -> Array:
     """1 / (1 + exp(-x)), arranged so that the exponential cannot overflow."""
     e = exp(-np.abs(x))
-    return np.where(x < 0, e / (1 + e), 1 / (1 + e))
+    return np.asarray(np.where(x < 0, e, 1) / (1 + e))
 
 
 @in_float32

@@ -67,9 +67,9 @@ def test_one_to_three_workers_give_the_inline_digests(processes):
     for count in (1, 2, 3):
         processes.cluster.scale(count)
         processes.wait_for_workers(count)
-        with distributed.get_task_stream(processes) as stream:
-            with cf.context(engine=processes, always_split=True):
-                assert work() == expected
+        on_cluster = cf.context(engine=processes, always_split=True)
+        with distributed.get_task_stream(processes) as stream, on_cluster:
+            assert work() == expected
         assert len({task["worker"] for task in stream.data}) == count
 
 
@@ -142,9 +142,9 @@ def test_a_cluster_that_has_gone_is_a_clear_error(in_process, closed):
 def test_a_cluster_without_workers_is_a_clear_error():
     local, client = local_client(0, processes=False)
     impatient = dask.config.set({"distributed.comm.timeouts.connect": "1s"})
-    with local, client, impatient, cf.context(engine=client, always_split=True):
-        with pytest.raises(cf.CellfoldError, match="no workers"):
-            cf.matmul(A, B)
+    refused = pytest.raises(cf.CellfoldError, match="no workers")
+    with local, client, impatient, cf.context(engine=client, always_split=True), refused:
+        cf.matmul(A, B)
 
 
 def test_without_the_extras_the_rest_runs_and_the_extras_are_named():

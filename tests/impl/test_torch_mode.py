@@ -106,6 +106,14 @@ def test_other_threads_are_not_covered():
     assert not torch.equal(results[0], ours)
 
 
+def test_a_compiled_function_runs_uncompiled_and_covered():
+    compiled = torch.compile(lambda x: x.sum(1), backend=lambda graph, _: lambda x: [x[:, 0]])
+    assert torch.equal(compiled(X), X[:, 0])
+    with reproducible(strict=True):
+        result = compiled(X)
+    assert cf.tensor(result).digest() == cf.sum(X, 1).digest()
+
+
 def test_blocks_nest():
     plain, fused = (cf.matmul(X, X.T, fused=profile).digest() for profile in (False, True))
     assert plain != fused
@@ -126,6 +134,7 @@ def test_memory_is_shared_both_ways():
         tracemalloc.stop()
     assert result.nbytes <= held <= peak < 1.2 * result.nbytes
     assert result.add_(1).eq(257).all()
+    assert x.resize_(1024, 256).untyped_storage().nbytes() == 2 * weight.nbytes
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bfloat16])

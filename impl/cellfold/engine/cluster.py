@@ -62,7 +62,8 @@ def threads(client: Any) -> dict[str, int]:
 
 def run(client: Any, tasks: Sequence[Task]) -> None:
     seats = [worker for worker, count in sorted(threads(client).items()) for _ in range(count)]
-    batch, held = uuid.uuid4().hex, []
+    batch = uuid.uuid4().hex
+    held: list[Any] = []
     panels: dict[Hashable, Any] = {}
 
     def submit(kind: str, home: str | None, function: Callable[..., Any], *args: Any) -> Any:

@@ -44,4 +44,5 @@ def map_elements(name: str, function: Callable[..., Any], *operands: Any) -> Ten
     """`apply` or `combine`, for a function of ours, which need not be traced on every call."""
     if not _is_traced(*operands):
         return elementwise(name, function, *operands)
-    return apply(operands[0], function) if len(operands) == 1 else combine(*operands, function)  # type: ignore[call-arg]
+    public: Callable[..., Tensor] = apply if len(operands) == 1 else combine
+    return public(*operands, function)

@@ -24,10 +24,11 @@ def placement() -> contextlib.AbstractContextManager[None]:
 
 
 def borrowed(x: torch.Tensor) -> np.ndarray:
-    """The memory of a CPU tensor, as an array."""
+    """The memory of a CPU tensor. `x.numpy()` would forbid resizing `x` for ever after."""
+    x = x.detach().resolve_neg()
     if x.dtype == torch.bfloat16:
-        return borrowed(x.view(torch.int16)).view(dtypes.BFLOAT16)
-    return x.numpy(force=True)  # type: ignore[no-any-return]
+        return np.asarray(np.from_dlpack(x.view(torch.int16)).view(dtypes.BFLOAT16))
+    return np.from_dlpack(x)
 
 
 def wide(x: torch.Tensor) -> torch.Tensor:

@@ -5,7 +5,7 @@ A sum over several axes is one fold, in row-major order.
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 
@@ -15,7 +15,7 @@ from cellfold.torch.bridge import adopt, rows, wide, widened
 from cellfold.torch.rules import Declined, kernel, require, rewrite
 
 Dims = Sequence[int] | None
-Optional = torch.Tensor | None
+MaybeTensor: TypeAlias = torch.Tensor | None
 
 
 def _axes(x: torch.Tensor, dims: Dims) -> list[int]:
@@ -80,8 +80,8 @@ def std(x: torch.Tensor, *args: Any, **options: Any) -> torch.Tensor:
 def layer_norm(
     x: torch.Tensor,
     shape: Sequence[int],
-    weight: Optional = None,
-    bias: Optional = None,
+    weight: MaybeTensor = None,
+    bias: MaybeTensor = None,
     eps: float = 1e-5,
     cudnn_enable: bool = True,
 ) -> torch.Tensor:
@@ -94,7 +94,7 @@ def layer_norm(
 
 @kernel("native_layer_norm")
 def native_layer_norm(
-    x: torch.Tensor, shape: Sequence[int], weight: Optional, bias: Optional, eps: float
+    x: torch.Tensor, shape: Sequence[int], weight: MaybeTensor, bias: MaybeTensor, eps: float
 ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
     """Autograd also keeps each row's mean and the reciprocal of its deviation."""
     result = layer_norm(x, shape, weight, bias, eps)
@@ -119,10 +119,10 @@ def layer_norm_backward(
     shape: Sequence[int],
     mean: torch.Tensor,
     inverse: torch.Tensor,
-    weight: Optional,
-    bias: Optional,
+    weight: MaybeTensor,
+    bias: MaybeTensor,
     wanted: Sequence[bool],
-) -> tuple[Optional, Optional, Optional]:
+) -> tuple[MaybeTensor, MaybeTensor, MaybeTensor]:
     grad, standard = wide(grad), (wide(x) - mean) * inverse
     weighted = grad if weight is None else grad * weight
     grad_x = _standard_backward(weighted, standard, inverse, list(range(-len(shape), 0)))
@@ -142,7 +142,7 @@ def _by_channel(values: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
     return wide(values).view(-1, *[1] * (x.ndim - 2))
 
 
-def _affine(x: torch.Tensor, weight: Optional, bias: Optional) -> torch.Tensor:
+def _affine(x: torch.Tensor, weight: MaybeTensor, bias: MaybeTensor) -> torch.Tensor:
     x = x if weight is None else x * _by_channel(weight, x)
     return x if bias is None else x + _by_channel(bias, x)
 
@@ -150,8 +150,8 @@ def _affine(x: torch.Tensor, weight: Optional, bias: Optional) -> torch.Tensor:
 @rewrite("native_group_norm")
 def group_norm(
     x: torch.Tensor,
-    weight: Optional,
-    bias: Optional,
+    weight: MaybeTensor,
+    bias: MaybeTensor,
     images: int,
     channels: int,
     pixels: int,
@@ -168,10 +168,10 @@ def group_norm(
 @rewrite("native_batch_norm")
 def batch_norm(
     x: torch.Tensor,
-    weight: Optional,
-    bias: Optional,
-    mean: Optional,
-    variance: Optional,
+    weight: MaybeTensor,
+    bias: MaybeTensor,
+    mean: MaybeTensor,
+    variance: MaybeTensor,
     training: bool,
     momentum: float,
     eps: float,

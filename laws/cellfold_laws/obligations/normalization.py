@@ -1,6 +1,7 @@
 """Evidence for the laws of mean, softmax and layer norm."""
 
 import contextlib
+import functools
 from typing import Any
 
 import numpy as np
@@ -94,7 +95,7 @@ def _(draw: Draw) -> bool:
     count = draw(strategies.integers(2, 70), "rows")
     x = _values(draw, (count, draw(_LENGTHS, "length")), special=3)
     row = draw(strategies.integers(0, count - 1), "row")
-    for function in (lambda t: cf.mean(t, -1)), cf.softmax, cf.layer_norm:
+    for function in functools.partial(cf.mean, axis=-1), cf.softmax, cf.layer_norm:
         with _engine(draw):
             in_batch = function(x).numpy()[row, ...]
         if not spec.normalization_ignores_the_batch(function(x[row]).numpy(), in_batch):

@@ -46,6 +46,7 @@ def _same_bits(law: Law, names: Any, draw: Draw) -> bool:
     return all(law(name, x, shipped(name)(x).numpy()) for name in names for x in inputs)
 
 
+_law: Law
 for _law, _names in (
     (spec.function_is_its_sequence, spec.FUNCTIONS),
     (spec.activation_is_its_formula, spec.ACTIVATIONS),

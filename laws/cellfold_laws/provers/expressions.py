@@ -19,9 +19,14 @@ _STEPS = 200_000_000
 _FLOAT = z3.Float32()
 
 _ON_FLOATS: dict[str, Callable[..., Any]] = {
-    **{"add": operator.add, "subtract": operator.sub, "multiply": operator.mul},
-    **{"divide": operator.truediv, "negative": operator.neg, "absolute": z3.fpAbs},
-    **{"less": operator.lt, "less_equal": operator.le},
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": operator.truediv,
+    "negative": operator.neg,
+    "absolute": z3.fpAbs,
+    "less": operator.lt,
+    "less_equal": operator.le,
 }
 _ON_WORDS: dict[str, Callable[..., Any]] = {
     **{"add": operator.add, "subtract": operator.sub, "and": operator.and_, "or": operator.or_},
