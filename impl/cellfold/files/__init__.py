@@ -13,6 +13,7 @@ from cellfold.engine import memory, settings
 from cellfold.errors import CellfoldError, FileFault, MissingName, show_shape
 from cellfold.files.atomic import replacing
 from cellfold.files.formats import FORMATS, UNNAMED, Array, Contents, Format, Unreadable
+from cellfold.ops.operation import operation
 from cellfold.plan.shapes import fits
 from cellfold.tensor import Tensor, borrow
 
@@ -22,22 +23,18 @@ DEFAULT_NAME = "tensor"
 """The name of a tensor that is saved alone in a format that has names."""
 
 
+@operation
 def load(path: str | os.PathLike[str], name: str | None = None) -> Tensor:
     """Read one tensor. `name` may be left out if the file holds only one.
 
     Column-major, big-endian and compressed files load to the same values. Pickles are never run.
     """
-    try:
-        file, form = _locate("load", path)
-        with _faults("load", file, f"is not a valid {file.suffix} file", "cannot be read"):
-            if not file.exists():
-                raise Unreadable("does not exist")
-            with form.open(file) as contents:
-                values = _read(contents, _choose(contents, name, form))
-    except CellfoldError as problem:
-        if settings.current().errors != "sticky":
-            raise
-        return Tensor(np.empty(0, dtypes.FLOAT32), settings.default_workers(), problem)
+    file, form = _locate("load", path)
+    with _faults("load", file, f"is not a valid {file.suffix} file", "cannot be read"):
+        if not file.exists():
+            raise Unreadable("does not exist")
+        with form.open(file) as contents:
+            values = _read(contents, _choose(contents, name, form))
     return Tensor(values, settings.default_workers())
 
 
@@ -62,14 +59,14 @@ def save(path: str | os.PathLike[str], tensor_or_mapping: Any) -> None:
         form.write(draft, arrays)
 
 
-def _locate(operation: str, path: Any) -> tuple[Path, Format]:
+def _locate(action: str, path: Any) -> tuple[Path, Format]:
     if not isinstance(path, str | os.PathLike):
-        raise FileFault(operation, f"<{type(path).__name__}>", "is not a path")
+        raise FileFault(action, f"<{type(path).__name__}>", "is not a path")
     file = Path(os.fsdecode(path))
     if file.suffix.lower() not in FORMATS:
-        raise FileFault(operation, file, f"must end in one of {', '.join(FORMATS)}")
+        raise FileFault(action, file, f"must end in one of {', '.join(FORMATS)}")
     if os.path.exists(file) and not os.path.isfile(file):
-        raise FileFault(operation, file, "is not a regular file")
+        raise FileFault(action, file, "is not a regular file")
     return file, FORMATS[file.suffix.lower()]
 
 
@@ -92,15 +89,15 @@ def _read(contents: Contents, name: str) -> Array:
 
 
 @contextmanager
-def _faults(operation: str, file: Path, malformed: str, denied: str) -> Iterator[None]:
+def _faults(action: str, file: Path, malformed: str, denied: str) -> Iterator[None]:
     """Report a failure as the file's. The libraries raise a dozen types for a malformed one."""
     try:
         yield
     except CellfoldError:
         raise
     except Unreadable as error:
-        raise FileFault(operation, file, str(error)) from None
+        raise FileFault(action, file, str(error)) from None
     except OSError as error:
-        raise FileFault(operation, file, f"{denied} ({error.strerror or error})") from error
+        raise FileFault(action, file, f"{denied} ({error.strerror or error})") from error
     except Exception as error:
-        raise FileFault(operation, file, f"{malformed} ({error})") from error
+        raise FileFault(action, file, f"{malformed} ({error})") from error

@@ -1,0 +1,77 @@
+import numpy as np
+import pytest
+
+import cellfold as cf
+import cellfold_spec as spec
+from cellfold_laws.cli import main
+from cellfold_laws.cli.run import OPERATIONS
+
+X = np.random.default_rng(0).standard_normal((4, 4)).astype(np.float32)
+Y = X.T + 1
+COUNTS = np.int64([1])
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.save("x.npy", X)
+    np.save("counts.npy", COUNTS)
+    cf.save("pair.safetensors", {"x": X, "dense/y:0": Y})
+
+
+def exit_code(command):
+    try:
+        return main(["run", *command.split()])
+    except SystemExit as stop:
+        return stop.code
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ("matmul x.npy pair.safetensors:dense/y:0", spec.matmul(X, Y)),
+        ("matmul x.npy pair.safetensors:dense/y:0 --fused", spec.matmul(X, Y, fused=True)),
+        ("subtract pair.safetensors:dense/y:0 x.npy", Y - X),
+        ("sum x.npy --axis -1", spec.sum(X, -1)),
+        ("transpose x.npy --order=-1,0", X.T),
+        ("reshape counts.npy --shape=", np.int64(1)),
+        ("slice x.npy --axis 1 --start 1 --count 2 --step 2", X[:, 1::2]),
+        ("concat x.npy pair.safetensors:dense/y:0 --axis 0", np.concatenate([X, Y])),
+        ("pad x.npy --before 0,1 --after 2,0 --mode edge", np.pad(X, [(0, 2), (1, 0)], "edge")),
+        (f"pad counts.npy --before 0 --after 1 --value {2**53 + 1}", np.int64([1, 2**53 + 1])),
+        ("astype x.npy --dtype float16", X.astype(np.float16)),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_it_saves_the_result_and_prints_its_digest(capsys, command, expected):
+    assert exit_code(f"{command} -o out.npy") == 0
+    assert capsys.readouterr().out == cf.tensor(expected).digest() + "\n"
+    assert np.load("out.npy").tobytes() == expected.tobytes()
+
+
+def test_every_operation_has_help(capsys):
+    for name in ["", *OPERATIONS]:
+        assert exit_code(f"{name} --help") == 0
+        assert f"usage: cellfold run {name}" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("abs absent.npz:x", "file absent.npz does not exist"),
+        ("abs pair.safetensors", "the file holds dense/y:0, x"),
+        ("abs pair.safetensors:z", "no tensor named z"),
+        ("add x.npy counts.npy", "dtypes float32 and int64 do not match"),
+        ("flip x.npy --axis 2", "invalid argument for shape [4, 4]"),
+        ("flip x.npy", "required: --axis"),
+        ("matmul x.npy", "required: b"),
+        ("reshape x.npy --shape 2x8", "not integers with commas"),
+        ("astype x.npy --dtype bfloat16", "use .safetensors"),
+        ("invent x.npy", "invalid choice"),
+    ],
+)
+def test_a_mistake_is_named_and_writes_nothing(capsys, tmp_path, command, message):
+    assert exit_code(f"{command} -o out.npy") == 2
+    out, err = capsys.readouterr()
+    assert (out, message in err) == ("", True)
+    assert not (tmp_path / "out.npy").exists()
