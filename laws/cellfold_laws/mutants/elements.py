@@ -1,0 +1,115 @@
+"""Mutants of the constructors, files, elementwise operations and reductions."""
+
+from cellfold_laws.mutants import Mutant
+
+_PLAN = "cellfold/plan/elements.py"
+_SHAPES = "cellfold/plan/shapes.py"
+_VIEWS = "cellfold/plan/views.py"
+_FILES = "cellfold/files/__init__.py"
+_FUNCTIONS = "cellfold/scalar/functions.py"
+_MAPPING = "cellfold/ops/mapping.py"
+_ELEMENTWISE = "cellfold/ops/elementwise.py"
+_REDUCTIONS = "cellfold/ops/reductions.py"
+
+MUTANTS = [
+    Mutant(
+        "storage_is_column_major",
+        _VIEWS,
+        "count_of(shape[axis + 1 :])",
+        "count_of(shape[:axis])",
+        ("storage_is_row_major",),
+    ),
+    Mutant(
+        "a_full_machine_is_too_small",
+        _SHAPES,
+        "count_of(shape) <= capacity",
+        "count_of(shape) < capacity",
+        ("full_shape", "elementwise_shape"),
+    ),
+    Mutant(
+        "from_list_takes_a_long_list",
+        _PLAN,
+        "if length != count_of(shape):\n        raise InvalidArgument",
+        "if length < count_of(shape):\n        raise InvalidArgument",
+        ("from_list_shape",),
+    ),
+    Mutant(
+        "from_storage_blames_the_argument",
+        _PLAN,
+        'raise InvalidShape("from_storage"',
+        'raise InvalidArgument("from_storage"',
+        ("from_storage_shape",),
+    ),
+    Mutant(
+        "item_of_nothing",
+        _PLAN,
+        "if count_of(shape) != 1:",
+        "if count_of(shape) > 1:",
+        ("item_needs_one_cell",),
+    ),
+    Mutant(
+        "save_keeps_the_strides",
+        _FILES,
+        'borrow("save", data), order="C")',
+        'borrow("save", data), order="F")',
+        ("save_then_load_is_identity",),
+    ),
+    Mutant(
+        "mismatch_names_the_right_shape_first",
+        _PLAN,
+        "ShapeMismatch(operation, common, shape)",
+        "ShapeMismatch(operation, shape, common)",
+        ("elementwise_error",),
+    ),
+    Mutant(
+        "combine_swaps_its_operands",
+        _ELEMENTWISE,
+        '_map("combine", fn, (a, b), opaque)',
+        '_map("combine", fn, (b, a), opaque)',
+        ("elementwise_bits",),
+    ),
+    Mutant(
+        "maximum_is_a_comparison",
+        _FUNCTIONS,
+        'maximum = _primitive("maximum", "anything")',
+        'maximum = _function("maximum", "anything", lambda x, y: where(x > y, x, y))',
+        ("elementwise_bits", "reduction_is_a_left_fold"),
+    ),
+    Mutant(
+        "bools_are_numbers",
+        _FUNCTIONS,
+        '"numbers": lambda dtype: dtype != "bool"',
+        '"numbers": lambda dtype: True',
+        ("elementwise_never_casts",),
+    ),
+    Mutant(
+        "indices_restart_in_each_band",
+        _MAPPING,
+        "Ramp(*dense_view(geometry_of(shape), rows))",
+        "Ramp(*whole(out.shape))",
+        ("indexed_map_sees_position",),
+    ),
+    Mutant(
+        "reduction_ignores_the_capacity",
+        _PLAN,
+        "    require_fit(operation, read.shape[: len(kept)], capacity)\n",
+        "    pass\n",
+        ("reduce_error",),
+    ),
+    Mutant(
+        "terms_are_taken_backwards",
+        _PLAN,
+        "    return Reduction(read.shape[: len(kept)], read)",
+        "    from cellfold.plan.views import reversed_along\n"
+        "\n"
+        "    return Reduction(read.shape[: len(kept)], reversed_along(read, len(kept)))",
+        ("reduce_cell", "reduction_is_a_left_fold"),
+    ),
+    Mutant(
+        "total_is_on_the_right",
+        _REDUCTIONS,
+        "trace_fold(name, op, terms.dtype)",
+        "trace_fold(name, lambda total, x: op(x, total), terms.dtype)",
+        ("reduction_is_a_left_fold",),
+    ),
+]

@@ -1,0 +1,101 @@
+"""Obligations for `cellfold_spec.assembly`."""
+
+import functools
+import itertools
+from collections.abc import Sequence
+
+from cellfold.plan.layout import Layout, plan_concat, plan_set_slice
+from cellfold.plan.padding import plan_pad, plan_pad_edge
+from cellfold.plan.views import whole
+from cellfold_laws.obligations.harness import calls
+from cellfold_laws.obligations.harness.plans import (
+    SCOPE,
+    Facts,
+    any_shape,
+    in_boxes,
+    prove_cells,
+    prove_outcomes,
+)
+from cellfold_laws.obligations.harness.runs import sample_cells, sample_outcomes
+from cellfold_laws.provers.claims import Given
+from cellfold_spec import assembly as spec
+from cellfold_spec.shapes import Shape
+
+Cuts = Sequence[Sequence[int]]
+
+
+def _along(rank: int, axis: int, starts: Sequence[int]) -> Cuts:
+    cuts: list[Sequence[int]] = [(0,)] * rank
+    cuts[axis] = starts
+    return cuts
+
+
+def _any_part(given: Given, rank: int) -> Facts:
+    shapes = {name: any_shape(given, name, rank) for name in ("shape", "part")}
+    return shapes | {name: given.integer(name, None) for name in ("axis", "start")}
+
+
+def _set_slice(shape: Shape, axis: int, start: int, part: Shape) -> Layout:
+    return plan_set_slice(whole(shape), axis, start, whole(part))
+
+
+def _around_part(shape: Shape, axis: int, start: int, part: Shape) -> Cuts:
+    return _along(len(shape), axis, (0, start, start + part[axis]))
+
+
+_SET_SLICE = spec.set_slice_shape, spec.set_slice_error
+prove_outcomes(_SET_SLICE, _any_part, _set_slice, ranks=(2, 4, 6), crosshair=(1, 2, 3))
+prove_cells(spec.set_slice_cell, _any_part, _set_slice, in_boxes(_around_part), ranks=(2, 4, 6))
+
+
+def _any_parts(given: Given, rank: int) -> Facts:
+    parts = [any_shape(given, f"part {n}", rank) for n in range(given.choose("parts", range(4)))]
+    return {"parts": parts, "axis": given.integer("axis", None)}
+
+
+def _concat(parts: Sequence[Shape], axis: int, capacity: int) -> Layout:
+    return plan_concat([whole(part) for part in parts], axis, capacity)
+
+
+def _between_parts(parts: Sequence[Shape], axis: int) -> Cuts:
+    starts = itertools.accumulate((part[axis] for part in parts[:-1]), initial=0)
+    return _along(len(parts[0]), axis, list(starts))
+
+
+_PARTS = f"{SCOPE}; 0 to 3 parts"
+_CONCAT = spec.concat_shape, spec.concat_error
+prove_outcomes(_CONCAT, _any_parts, _concat, ranks=(2, 3, 4), scope=_PARTS)
+prove_cells(
+    spec.concat_cell, _any_parts, _concat, in_boxes(_between_parts), ranks=(2, 3, 4), scope=_PARTS
+)
+
+
+def _any_padding(modes: Sequence[str], given: Given, rank: int) -> Facts:
+    counts = {name: any_shape(given, name, rank, None) for name in ("before", "after")}
+    return counts | {"shape": any_shape(given, "shape", rank), "mode": given.choose("mode", modes)}
+
+
+def _pad(shape: Shape, before: Shape, after: Shape, mode: str, capacity: int) -> Layout:
+    return (plan_pad_edge if mode == "edge" else plan_pad)(whole(shape), before, after, capacity)
+
+
+def _around_source(shape: Shape, before: Shape) -> Cuts:
+    return [(0, low, low + extent) for low, extent in zip(before, shape, strict=True)]
+
+
+_EITHER_MODE = functools.partial(_any_padding, ("constant", "edge"))
+prove_outcomes((spec.pad_shape, spec.pad_error), _EITHER_MODE, _pad, ranks=(1, 2, 3))
+for _law, _mode, _ranks in (
+    (spec.pad_cell, "constant", (2, 3, 4)),
+    (spec.pad_edge_cell, "edge", (1, 2, 3)),
+):
+    _arguments = functools.partial(_any_padding, (_mode,))
+    prove_cells(_law, _arguments, _pad, in_boxes(_around_source), ranks=_ranks)
+
+sample_outcomes(*_SET_SLICE, calls.set_slice)
+sample_outcomes(*_CONCAT, calls.concat)
+sample_outcomes(spec.pad_shape, spec.pad_error, calls.pad, calls.pad_edge)
+sample_cells(spec.set_slice_cell, calls.set_slice)
+sample_cells(spec.concat_cell, calls.concat)
+sample_cells(spec.pad_cell, calls.pad)
+sample_cells(spec.pad_edge_cell, calls.pad_edge)

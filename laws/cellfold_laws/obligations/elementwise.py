@@ -1,0 +1,134 @@
+"""Obligations for `cellfold_spec.elementwise`."""
+
+from typing import Any
+
+import numpy as np
+from hypothesis import strategies as st
+
+import cellfold as cf
+import cellfold_spec
+from cellfold.plan.elements import common_shape
+from cellfold.plan.views import offset_at, stretched, whole
+from cellfold_laws.obligations import crosshair_proof, property_test, z3_proof
+from cellfold_laws.obligations.harness import calls
+from cellfold_laws.obligations.harness.calls import Call, Care, Pick
+from cellfold_laws.obligations.harness.operands import ANYHOW, DTYPES, NUMBERS, shapes
+from cellfold_laws.obligations.harness.plans import (
+    SCOPE,
+    Facts,
+    accepted,
+    any_shape,
+    call_with,
+    prove_outcomes,
+)
+from cellfold_laws.obligations.harness.runs import (
+    FEW,
+    counting,
+    run_anyhow,
+    sample_bits,
+    sample_outcomes,
+)
+from cellfold_laws.provers.claims import Given
+from cellfold_laws.provers.sampling import Draw
+from cellfold_spec import elementwise as spec
+from cellfold_spec.cells import indices
+from cellfold_spec.law import Refusal, Refused, assume
+from cellfold_spec.shapes import Shape
+
+_UNARY = ("negative", "abs", "sqrt")
+_BINARY = (
+    *("add", "subtract", "multiply", "divide", "maximum", "minimum"),
+    *("equal", "not_equal", "less", "less_equal", "greater", "greater_equal"),
+)
+
+
+def _any_pair(given: Given, rank: int) -> Facts:
+    return {side: any_shape(given, side, rank) for side in ("left", "right")}
+
+
+def _common(left: Shape, right: Shape, capacity: int) -> Shape:
+    return common_shape("combine", (left, right), capacity)
+
+
+_OUTCOMES = spec.elementwise_shape, spec.elementwise_error
+prove_outcomes(_OUTCOMES, _any_pair, _common, ranks=(2, 3, 5), crosshair=(1, 1, 1))
+sample_outcomes(*_OUTCOMES, calls.combine)
+
+
+@z3_proof(spec.elementwise_cell, SCOPE, rank=(2, 3, 4))
+@crosshair_proof(spec.elementwise_cell, SCOPE, rank=(1, 1, 1))
+def _(given: Given, rank: int) -> Any:
+    pair = _any_pair(given, rank)
+    shape = accepted(_common, pair | {"capacity": given.integer("capacity")})
+    index = given.index("index", shape)
+    reads = [offset_at(stretched(whole(side), shape), index) for side in pair.values()]
+    return call_with(spec.elementwise_cell, pair, index=index, reads=reads)
+
+
+@property_test(spec.elementwise_cell, f"every cell of the operation's result; {ANYHOW}", FEW)
+def _(draw: Draw) -> bool:
+    call = draw(calls.calls([calls.combine], Care.VALID), "call")
+    call.run = lambda on, a, b: on.combine(a, b, lambda x, y: x * 2**32 + y)
+    result = run_anyhow(draw, call, [counting(shape) for shape in call.operands]).numpy()
+    assume(result.size > 0)
+    return all(
+        call_with(spec.elementwise_cell, call.facts, index=at, reads=divmod(int(result[at]), 2**32))
+        for at in indices(result.shape)
+    )
+
+
+@property_test(spec.indexed_map_sees_position, f"every cell; {ANYHOW}")
+def _(draw: Draw) -> bool:
+    shape = draw(shapes().filter(all), "shape")
+    call = Call("apply_indexed", [shape], lambda on, a: on.apply_indexed(a, lambda at, x: at + x))
+    given = run_anyhow(draw, call, [np.zeros(shape, np.int64)]).numpy()
+    return all(spec.indexed_map_sees_position(shape, at, given[at]) for at in indices(shape))
+
+
+def _unary(pick: Pick, shape: Shape) -> Call:
+    name = pick.among(_UNARY)
+    return Call(name, [shape], lambda on, a: getattr(on, name)(a))
+
+
+def _binary(pick: Pick, shape: Shape) -> Call:
+    name = pick.among(_BINARY)
+    return Call(name, [shape, calls.partner(pick, shape)], lambda on, *xs: getattr(on, name)(*xs))
+
+
+def _with_number(pick: Pick, shape: Shape) -> Call:
+    name, number = pick.among(_BINARY), pick.among([1, -3, 0.1, -0.0, float("nan")])
+    order = pick.among([1, -1])
+
+    def run(on: Any, a: Any) -> Any:
+        return getattr(on, name)(*(a, number)[::order])
+
+    return Call(name, [shape], run, number=number, on_the_left=order < 0)
+
+
+def _where(pick: Pick, shape: Shape) -> Call:
+    operands = [shape, calls.partner(pick, shape)]
+    return Call("where", operands, lambda on, a, b: on.where(on.less(a, b), a, b))
+
+
+_OPERATORS = (_binary, _binary, _binary, _unary, _with_number, _where)
+sample_bits(spec.elementwise_bits, _OPERATORS, DTYPES, (30, 200, 3000))
+sample_bits(spec.elementwise_bits, calls.MAPS, NUMBERS, (10, 50, 1000))
+
+
+@property_test(spec.elementwise_never_casts, "every operator and pair of dtypes", (30, 200, 2000))
+def _(draw: Draw) -> bool:
+    name, first = draw(st.sampled_from(_BINARY + _UNARY), "operation"), draw(DTYPES, "dtype")
+    operands: list[Any] = [np.empty(0, first)]
+    if name in _BINARY:
+        others = DTYPES.map(lambda dtype: np.empty(0, dtype))
+        operands.append(draw(st.sampled_from([operands[0], 1, 0.5, 2**40]) | others, "right"))
+    defined = refused = None
+    try:
+        getattr(cellfold_spec, name)(*operands)
+    except Refused as error:
+        defined = error.refusal
+    try:
+        getattr(cf, name)(*operands)
+    except cf.CellfoldError as error:
+        refused = Refusal(type(error).__name__)
+    return spec.elementwise_never_casts(defined, refused)

@@ -1,0 +1,1 @@
+"""What the obligations of the tensor operations share."""

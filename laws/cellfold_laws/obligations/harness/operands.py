@@ -1,0 +1,100 @@
+"""Generated shapes and values, and the many ways to hand the same values to an operation."""
+
+import contextlib
+import math
+from typing import Any
+
+import numpy as np
+from hypothesis import strategies as st
+
+import cellfold as cf
+from cellfold import dtypes
+from cellfold_laws.provers.sampling import Draw
+from cellfold_spec.cells import Array
+from cellfold_spec.shapes import Shape
+
+ANYHOW = "ranks 0 to 6; arrays of any strides, and banded tensors; inline, threads and processes"
+
+DTYPES = st.sampled_from(dtypes.ALL)
+NUMBERS = st.sampled_from(dtypes.NUMBERS)
+
+
+def sometimes(draw: Draw, once_in: int) -> bool:
+    return bool(draw(st.sampled_from([False] * (once_in - 1) + [True])))
+
+
+@st.composite
+def shapes(draw: Draw, ranks: range = range(7), cells: int = 200) -> Shape:
+    """Mostly short axes. Now and then one is empty, or long enough to fill vectors and tiles."""
+    extents: list[int] = []
+    for _ in range(draw(st.sampled_from(ranks))):
+        extent = draw(st.sampled_from([2, 1, 3, 2, 3, 4, 5, 7, 17, 67]))
+        extents.append(min(extent, max(cells // math.prod(extents), 1)))
+    if extents and sometimes(draw, 8):
+        extents[0] = 0
+    return tuple(draw(st.permutations(extents)))
+
+
+def arrays(shape: Shape, dtype: np.dtype) -> st.SearchStrategy[Array]:
+    """Ordinary numbers, with none, some or only special ones among them."""
+    return st.tuples(st.integers(0, 2**16), st.sampled_from([0, 0.3, 1])).map(
+        lambda choice: _array(shape, dtype, np.random.default_rng(choice[0]), choice[1])
+    )
+
+
+def _array(shape: Shape, dtype: np.dtype, rng: np.random.Generator, special: float) -> Array:
+    count = math.prod(shape)
+    if dtype == dtypes.BOOL:
+        return (rng.random(count) < 0.5).reshape(shape)
+    values = (rng.standard_normal(count) * 30).astype(dtype)
+    words, sign = values.view(f"u{dtype.itemsize}"), 1 << (8 * dtype.itemsize - 1)
+    edges = [0, 1, sign - 1]  # As floats: zero, the least subnormal, and a NaN with a payload.
+    if dtype in dtypes.FLOATS:
+        infinity = int(np.array(np.inf, dtype).view(words.dtype))
+        edges += [0, infinity - 1, infinity, infinity + 1]
+    pool = np.array([*edges, *(word | sign for word in edges)], words.dtype)
+    pool = np.concatenate([pool, rng.integers(0, 2 * sign, 4, words.dtype)])
+    np.copyto(words, rng.choice(pool, count), where=rng.random(count) < special)
+    return values.reshape(shape)
+
+
+@st.composite
+def plans(draw: Draw, shape: Shape) -> cf.bands.Plan:
+    """Any cuts at all, not only halves."""
+    batch, _, height, _ = cf.bands.geometry_of(shape)
+    if batch * height == 0:
+        return cf.bands.image_plan(batch, height, 0)
+    cuts = {*range(0, batch * height + 1, height)}
+    cuts.update(draw(st.lists(st.integers(0, batch * height), min_size=1, max_size=4)))
+    ends = sorted(cuts)
+    return cf.bands.fork(*map(cf.bands.leaf, ends, ends[1:]))
+
+
+def engine(draw: Draw, **more: Any) -> contextlib.AbstractContextManager[None]:
+    """A context that sends even the smallest work to real workers."""
+    name = draw(st.sampled_from(["processes", "inline", "threads"]), "engine")
+    workers = draw(st.sampled_from([2, 1, 3]), "workers")
+    return cf.context(engine=name, workers=workers, always_split=True, **more)
+
+
+def banded(draw: Draw, array: Array) -> cf.Tensor:
+    """A tensor under any plan, with a fill that would show in a cell left unwritten."""
+    with cf.context(engine="inline"):
+        tensor = cf.bands.split(array, draw(plans(array.shape), "plan"))
+    return tensor.with_fill(True if array.dtype == dtypes.BOOL else 77)
+
+
+def disguised(draw: Draw, array: Array) -> Any:
+    """The same values, held in some other way."""
+    way = draw(st.sampled_from(["bands", "tensor", "columns", "gaps", "swapped"]), "held as")
+    if way == "bands":
+        return banded(draw, array)
+    if way == "tensor":
+        return cf.tensor(array)
+    if way == "columns":
+        return array.copy("F")
+    if way == "gaps" and array.ndim:
+        return np.repeat(array[::-1], 2, axis=-1)[::-1][..., ::2]
+    if way == "swapped" and array.dtype != dtypes.BFLOAT16:
+        return array.byteswap().view(array.dtype.newbyteorder())
+    return array

@@ -1,0 +1,45 @@
+"""Obligations for `cellfold_spec.reductions`."""
+
+from typing import Any
+
+from cellfold.plan.elements import Reduction, plan_reduce
+from cellfold.plan.views import offset_at, whole
+from cellfold_laws.obligations import z3_proof
+from cellfold_laws.obligations.harness import calls
+from cellfold_laws.obligations.harness.operands import NUMBERS
+from cellfold_laws.obligations.harness.plans import (
+    SCOPE,
+    Facts,
+    accepted,
+    any_shape,
+    call_with,
+    prove_outcomes,
+)
+from cellfold_laws.obligations.harness.runs import sample_bits, sample_outcomes
+from cellfold_laws.provers.claims import Given
+from cellfold_spec import reductions as spec
+from cellfold_spec.shapes import Shape
+
+
+def _any_axis(given: Given, rank: int) -> Facts:
+    return {"shape": any_shape(given, "shape", rank), "axis": given.integer("axis", None)}
+
+
+def _reduce(shape: Shape, axis: int, capacity: int) -> Reduction:
+    return plan_reduce("reduce_axis", whole(shape), (axis,), capacity)
+
+
+_OUTCOMES = spec.reduce_shape, spec.reduce_error
+prove_outcomes(_OUTCOMES, _any_axis, _reduce, ranks=(3, 4, 6), crosshair=(1, 2, 2))
+sample_outcomes(*_OUTCOMES, calls.reduce_axis)
+sample_bits(spec.reduction_is_a_left_fold, calls.FOLDS, NUMBERS, (20, 120, 2000))
+
+
+@z3_proof(spec.reduce_cell, SCOPE, rank=(3, 4, 6))
+def _(given: Given, rank: int) -> Any:
+    facts = _any_axis(given, rank) | {"capacity": given.integer("capacity")}
+    shape, view = accepted(_reduce, facts)
+    (terms,) = view.shape[len(shape) :]
+    index, term = given.index("index", shape), given.integer("term", 0, terms - 1)
+    read = offset_at(view, (*index, term))
+    return call_with(spec.reduce_cell, facts, index=index, term=term, terms=terms, read=read)
