@@ -10,6 +10,7 @@ import numpy as np
 from cellfold_laws.check.probes.probe import Probe
 
 _ROUNDS = 5
+_BATCH = 32
 _EACH_LAW = 3  # Cases that a law gets even when the time is spent.
 #: Past this many products, a kernel that holds them all at once would fill the memory. Such cases
 #: go only to a target that is too fast to be doing that.
@@ -30,39 +31,52 @@ class Pace:
         self.first: float | None = None
         self.timed: dict[tuple[int, ...], float] = {}
         self._sizes, self._times = np.empty((0, 4)), np.empty(0)
+        self.typical = 0.0
+        self._slowest, self._too_much = 0.0, math.inf
         self.left: list[Probe] = []
 
     def record(self, batch: Sequence[Probe], seconds: float) -> None:
-        """No probe of a batch took longer than the whole of it."""
-        if self.first is None and batch:  # The first call may have loaded or compiled anything.
+        """`batch` holds the probes that did their full work. None took longer than all of them."""
+        if self.first is None:  # The first call may have loaded or compiled anything.
             self.first = seconds
             return
         self.spent += seconds
         for probe in batch:
+            if seconds > 0.02 and math.prod(probe.size) >= 2**12:
+                self._slowest = max(self._slowest, seconds / math.prod(probe.size))
             if seconds < self.timed.get(probe.size, math.inf):
                 self.timed[probe.size] = seconds
                 self._sizes = np.vstack([self._sizes, probe.size])
                 self._times = np.append(self._times, max(seconds, 1e-7))
-
-    @property
-    def typical(self) -> float:
-        return float(statistics.median(self._times[:15])) if self.timed else 0.0
+        if 0 < len(self._times) < 200:
+            self.typical = float(statistics.median(self._times[:15]))
 
     @property
     def impatient(self) -> float:
         """A time-out for when the target is already known to hang."""
         return min(self.timeout, max(1.0, 3 * (self.first or 0), 30 * self.typical))
 
-    def foresee(self, probe: Probe) -> float:
-        growth = np.maximum(probe.size / self._sizes, 1).prod(axis=1)
-        return float((growth * self._times).min())
+    def excuses(self, probe: Probe) -> bool:
+        """Whether a time-out was foreseeable at the slowest pace seen, and so is no hang."""
+        work = math.prod(probe.size)
+        if excused := work > 2**19 and work * self._slowest > self.timeout / 2:
+            self._too_much = min(self._too_much, work / 4)
+        return excused
 
-    def batches(self, plan: Sequence[Probe], most: int) -> Iterator[list[Probe]]:
+    def foresee(self, probe: Probe) -> float:
+        """The most seconds that a probe can take, or infinity if it is not safe to try."""
+        work = math.prod(probe.size)
+        if not self.timed or work > self._too_much:
+            return 0.0 if work <= 2**16 else math.inf
+        seconds = float((np.maximum(probe.size / self._sizes, 1).prod(axis=1) * self._times).min())
+        return seconds if work // probe.size[0] <= _HUGE or work / seconds >= _FAST else math.inf
+
+    def batches(self, plan: Sequence[Probe]) -> Iterator[list[Probe]]:
         """Each round admits dearer probes than the last, and may use half of the time left."""
         given: Counter[str] = Counter()
-        waiting = sorted(plan[:40], key=lambda probe: math.prod(probe.size))[:2]
-        yield from ([probe] for probe in waiting)
-        waiting = [probe for probe in plan if not any(probe is early for early in waiting)]
+        opening = sorted(plan, key=lambda p: (p.law != "cells_are_exact", math.prod(p.size)))[:2]
+        yield from ([probe] for probe in opening)
+        waiting = [probe for probe in plan if not any(probe is early for early in opening)]
         behind: list[Probe] = []
         for turn in range(_ROUNDS + 1):
             last = turn == _ROUNDS
@@ -71,26 +85,20 @@ class Pace:
             allowance = max(allowance, 2 * self.typical)
             todo, waiting = (behind + waiting if last else waiting), []
             batch: list[Probe] = []
+            work, foreseen = 0, 0.0
             for probe in todo:
                 if self.spent >= limit and given[probe.law] >= _EACH_LAW:
                     (waiting if last else behind).append(probe)
-                elif not self._affordable(probe, allowance):
+                elif (seconds := self.foresee(probe)) > allowance:
                     waiting.append(probe)
                 else:
                     given[probe.law] += 1
                     batch.append(probe)
-                    work = sum(math.prod(member.size) for member in batch)
-                    if len(batch) >= min(most, given.total()) or work > 2**20:
+                    work += math.prod(probe.size)
+                    foreseen += seconds
+                    full = len(batch) >= min(_BATCH, given.total()) or work > 2**20
+                    if full or foreseen > max(0.25, _BATCH * self.typical):
                         yield batch
-                        batch = []
+                        batch, work, foreseen = [], 0, 0.0
             yield batch
         self.left = waiting
-
-    def _affordable(self, probe: Probe, allowance: float) -> bool:
-        work = math.prod(probe.size)
-        if not self.timed:
-            return work <= 2**16
-        seconds = self.foresee(probe)
-        return seconds <= allowance and (
-            math.prod(probe.size[1:]) <= _HUGE or work / seconds >= _FAST
-        )

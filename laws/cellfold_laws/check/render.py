@@ -51,21 +51,15 @@ def summary(report: Report) -> str:
 
 
 def _sections(report: Report) -> dict[str, list[str]]:
-    higher = {finding.law: finding for finding in reversed(report.beyond)}
-    sections = {
-        "Arithmetic": [f"{name}: {value}" for name, value in arithmetic(report).items()],
-        "Short of a higher level (ask for it with --level to see why)": [
-            f"{finding.level}: {finding.id}" for finding in reversed(higher.values())
-        ],
-        "Left out": [f"{skip.what}: {skip.why}" for skip in report.skipped],
-        "Stale xfails": report.stale,
-        "Inconclusive": report.gaps(report.options.level),
-    }
-    if report.level == "none" and any(not f.expected for f in report.findings):
-        del (
-            sections["Arithmetic"],
-            sections["Short of a higher level (ask for it with --level to see why)"],
+    sections = {}
+    if all(finding.expected or finding.level != "correct" for finding in report.findings):
+        sections["Arithmetic"] = [f"{name}: {value}" for name, value in arithmetic(report).items()]
+        sections["Short of a higher level (ask for it with --level to see why)"] = sorted(
+            (f"{finding.level}: {finding.id}" for finding in report.beyond), reverse=True
         )
+    sections["Left out"] = [f"{skip.what}: {skip.why}" for skip in report.skipped]
+    sections["Stale xfails"] = report.stale
+    sections["Inconclusive"] = report.gaps(report.options.level)
     return {title: lines for title, lines in sections.items() if lines}
 
 

@@ -15,6 +15,8 @@ from cellfold_laws.check.probes import traits
 #: Why a planned case was not judged.
 DECLINED, MISSING, SLOW, MASKED = "declined", "missing", "slow", "masked"
 _NEARLY_ALL = 0.9
+#: The replies that leave a case unjudged, by its rule. Any exception refuses bad input.
+_DECLINES = {"refused": (), "exact_or_refused": ("unsupported", "refused")}
 
 
 class Skip(NamedTuple):
@@ -71,10 +73,7 @@ class Report:
                 self.arithmetic.setdefault(case.trait, reading)
             return
         tally = self.tallies[case.op, case.dtype, case.law]
-        optional = case.calls[0].rule == "exact_or_refused"
-        declines = ("unsupported", "refused") if optional else ("unsupported",)
-        if case.calls[0].rule == "refused":
-            declines = ()  # type: ignore[assignment]
+        declines = _DECLINES.get(case.calls[0].rule, ("unsupported",))
         answered = sum(n for status, n in statuses.items() if status not in declines)
         if statuses["missing"]:
             tally.leave(MISSING, next(r.message for r in replies if r.status == "missing"))
@@ -139,23 +138,24 @@ class Report:
 
     @property
     def skipped(self) -> list[Skip]:
-        skips = list(self.ruled_out)
+        """One entry for each operation and reason."""
+        lacking: dict[Skip, list[str]] = defaultdict(list)
+        left: dict[Skip, Counter[tuple[str, str]]] = defaultdict(Counter)
         for (op, dtype), laws in self._suites().items():
             if self._lacks(laws):
                 reason = next(t.reasons[DECLINED] for t in laws.values() if DECLINED in t.reasons)
-                skips.append(Skip(f"{op} {dtype}", f"the library lacks it: {reason}"))
+                lacking[Skip(op, f"the library lacks it: {reason}")].append(dtype)
                 continue
             for how in (MISSING, DECLINED, SLOW, MASKED):
-                left = {law: tally for law, tally in laws.items() if tally.unjudged[how]}
-                if left:
-                    counts = ", ".join(
-                        f"{law} {t.unjudged[how]}/{t.judged + t.unjudged.total()}"
-                        for law, t in left.items()
-                    )
-                    reason = next(iter(left.values())).reasons[how]
-                    why = f"the target declined them: {reason}" if how == DECLINED else reason
-                    skips.append(Skip(f"{op} {dtype}, cases of {counts}", why))
-        return skips
+                for law, tally in ((law, t) for law, t in laws.items() if t.unjudged[how]):
+                    reason = next(t.reasons[how] for t in laws.values() if t.unjudged[how])
+                    why = f"declined with {reason}" if how == DECLINED else reason
+                    left[Skip(op, why)][dtype, law] = tally.unjudged[how]
+        skips = [Skip(f"{op} in {', '.join(dtypes)}", why) for (op, why), dtypes in lacking.items()]
+        for (op, why), counts in left.items():
+            dtypes, names = (", ".join(dict.fromkeys(side)) for side in zip(*counts, strict=True))
+            skips.append(Skip(f"{op} in {dtypes}, {counts.total()} of the cases for {names}", why))
+        return self.ruled_out + skips
 
 
 def _untested(tallies: Sequence[Tally]) -> bool:

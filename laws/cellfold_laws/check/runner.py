@@ -13,6 +13,7 @@ from cellfold_laws.check.options import CheckError, Options
 from cellfold_laws.check.oracle import Oracle
 from cellfold_laws.check.pace import Pace
 from cellfold_laws.check.probes.probe import Probe
+from cellfold_laws.check.probes.traits import Trait
 from cellfold_laws.check.reference import Reference
 from cellfold_laws.check.report import MASKED, SLOW, Report, Skip
 from cellfold_laws.check.suites import Suite, note_unplanned, suites
@@ -27,6 +28,7 @@ Progress = Callable[[str, int, int], None]
 _PATIENCE = 8
 _COSTLY = {"crashed": 2, "hung": 4}
 _MOST_COSTLY = 48
+_TOO_SLOW = "too much for a target this slow; --budget and --timeout allow more"
 _UNCALLABLE = re.compile(r"(ImportError|ModuleNotFoundError|TypeError: .*\bargument)")
 
 
@@ -51,6 +53,12 @@ def run(kernel: Kernel, options: Options, progress: Progress | None = None) -> R
     return report
 
 
+def _did_the_work(case: Case, replies: Sequence[Reply]) -> bool:
+    """A refusal or an empty product is quick, and says nothing of the target's speed."""
+    full = all(all(view.shape) for view in case.calls[0].operands)
+    return full and all(reply.status == "ok" for reply in replies)
+
+
 class _SuiteRun:
     """`history` lists the probes that the target's process has run since it started."""
 
@@ -68,38 +76,50 @@ class _SuiteRun:
         plan = self.suite.plan()
         note_unplanned(plan, self.scope, self.report)
         title, done = f"{self.scope.op} {self.scope.dtype}", 0
-        for batch in self.pace.batches(plan, self.target.batch):
-            wanted = [probe for probe in batch if self._wanted(probe)]
-            cases = [probe.build() for probe in wanted]
-            answers = self.target.run(cases, self.pace.timeout) if cases else []
-            seconds = sum(reply.seconds for replies in answers for reply in replies)
-            if not any(replies[-1].status in _COSTLY for replies in answers):
-                self.pace.record(wanted, seconds)
-            for probe, case, replies in zip(wanted, cases, answers, strict=True):
-                self._judge(probe, case, replies)
+        for batch in self.pace.batches(plan):
+            self._run_batch(batch)
             if self.report.options.fail_fast and self.report.findings:
                 return
             done += len(batch)
             if progress and done < len(plan):
                 progress(title, done, len(plan))
         for probe in filter(self._wanted, self.pace.left):
-            why = "too large for a target this slow; --budget and --timeout allow more"
-            self._leave(probe, SLOW, why)
+            self._leave(probe, SLOW, _TOO_SLOW)
         if progress:
             progress(title, len(plan), len(plan))
 
+    def _run_batch(self, batch: list[Probe]) -> None:
+        while batch := list(filter(self._wanted, batch)):
+            cases = [probe.build() for probe in batch]
+            answers = self.target.run(cases, self.pace.timeout)
+            done = list(zip(batch, cases, answers, strict=False))
+            batch = batch[len(done) :]
+            for group in [done] if self.target.timed_together else [[each] for each in done]:
+                worked = [probe for probe, case, replies in group if _did_the_work(case, replies)]
+                self.pace.record(worked, sum(r.seconds for *_, replies in group for r in replies))
+            for probe, case, replies in done:
+                if replies[-1].status == "hung" and self.pace.excuses(probe):
+                    self._leave(probe, SLOW, _TOO_SLOW)
+                elif self._wanted(probe):
+                    self._judge(probe, case, replies)
+
     def _leave(self, probe: Probe, how: str, why: str) -> None:
-        if LAWS[probe.law].name != "no_crash":
+        if probe.law != Trait.law:
             self.report.tallies[probe.op, self.scope.dtype, probe.law].leave(how, why)
 
     def _wanted(self, probe: Probe) -> bool:
+        if self.report.options.fail_fast and self.report.findings:
+            return False
         if self.costly >= _MOST_COSTLY:
             self._leave(probe, MASKED, "the target crashed or hung too often to go on")
         elif self.repeats[probe.law] >= _PATIENCE:
             why = f"their failures came from a fault already reported, {self.hidden_by[probe.law]}"
             self._leave(probe, MASKED, why)
-        elif not within(LAWS[probe.law].level, self.report.options.level):
-            return not any(f.law == probe.law and f.op == probe.op for f in self.report.beyond)
+        elif not within(level := LAWS[probe.law].level, self.report.options.level):
+            # A level that was not asked for is explored only while it says something new.
+            found = (*self.report.findings, *self.report.beyond)
+            lower = any(not within(level, finding.level) for finding in found)
+            return not lower and not any((f.law, f.op) == (probe.law, probe.op) for f in found)
         else:
             return not self.report.has(finding_id(probe.op, self.scope.dtype, probe.law))
         return False

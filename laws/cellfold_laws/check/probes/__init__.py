@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -22,7 +21,8 @@ def plan(scope: Scope, share: float = 1.0, links: Sequence[str] = ()) -> list[Pr
     """The fixed sweep and then the seeded cases, with the laws taking turns.
 
     Any prefix of the plan is a fair sample of it. `share` thins it for a target that is slow or
-    one of many, and `links` are the operations that a chain may use.
+    one of many, and `links` are the operations that a chain may use. Thread counts come last,
+    since each needs a process of its own.
     """
     kept, seeded = _EFFORT[scope.options.effort]
     share = min(1.0, share * kept * (4 if scope.options.effort == "deep" else 1))
@@ -35,24 +35,25 @@ def plan(scope: Scope, share: float = 1.0, links: Sequence[str] = ()) -> list[Pr
         blank, wishes = Graph(scope, (), ()), list(graph_sweep.sweep(scope.op, links))
         count = int(len(wishes) * seeded * share * (3 if scope.op == "chain" else 1))
         extra = [graph_sweep.generated(random, scope.op, links) for _ in range(count)]
-    by_law: dict[str, list[Probe]] = defaultdict(list)
-    for probe in dict.fromkeys(blank.but(**wish) for wish in wishes):
-        if probe is not None:
-            by_law[probe.law].append(probe)
-    shuffle = np.random.default_rng(0)
-    for law, probes in by_law.items():
-        first = min(probes, key=lambda probe: max(math.prod(probe.size), 12))
-        rest = [probes[i] for i in shuffle.permutation(len(probes)) if probes[i] is not first]
-        by_law[law] = [first, *rest][: math.ceil(len(probes) * share)]
-    turns = [(i / len(probes), p) for probes in by_law.values() for i, p in enumerate(probes)]
-    fixed = [probe for _, probe in sorted(turns, key=lambda turn: turn[0])]
-    made = [blank.but(**wish, seed=len(wishes) + i) for i, wish in enumerate(extra)]
+    # Each case has data of its own, so that no result is right by being an earlier one's.
+    made = [blank.but(**wish, seed=i) for i, wish in enumerate((*wishes, *extra))]
+    fixed = _in_turns(list(filter(None, dict.fromkeys(made[: len(wishes)]))), share)
     measured = list(measurements(scope)) if scope.op in PRODUCTS and scope.usual is None else []
-    start = len(by_law)
-    numbered = [_numbered(probe, i) for i, probe in enumerate(fixed)]
-    return [*numbered[:start], *measured, *numbered[start:], *filter(None, made)]
+    laws = len({probe.law for probe in fixed})
+    ordered = [*fixed[:laws], *measured, *fixed[laws:], *filter(None, made[len(wishes) :])]
+    return sorted(ordered, key=lambda probe: probe.law == "same_bits_any_threads")
 
 
-def _numbered(probe: Probe, seed: int) -> Probe:
-    """Each case gets data of its own, so that no result is right by being an earlier one's."""
-    return replace(probe, seed=seed)  # type: ignore[type-var]
+def _in_turns(probes: Sequence[Probe], share: float) -> list[Probe]:
+    """Keeps a share of each law's probes, its smallest first, and spreads the laws evenly."""
+    by_law: dict[str, list[Probe]] = defaultdict(list)
+    for probe in probes:
+        by_law[probe.law].append(probe)
+    shuffle = np.random.default_rng(0)
+    turns = []
+    for own in by_law.values():
+        first = min(own, key=lambda probe: max(math.prod(probe.size), 12))
+        rest = [own[i] for i in shuffle.permutation(len(own)) if own[i] is not first]
+        kept = [first, *rest][: math.ceil(len(own) * share)]
+        turns += [(i / len(kept), probe) for i, probe in enumerate(kept)]
+    return [probe for _, probe in sorted(turns, key=lambda turn: turn[0])]

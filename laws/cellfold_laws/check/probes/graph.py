@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -37,7 +37,7 @@ class Graph:
     vary: str = ""
     #: Whether set_slice takes its part from the buffer that it writes into.
     overlap: bool = False
-    seed: int = 0
+    seed: int = field(default=0, compare=False)
 
     @cached_property
     def steps(self) -> list[Resolved]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -20,6 +20,14 @@ _PLAIN = {
     "left": "contiguous", "right": "contiguous", "out": "contiguous", "bias": "row",
     "bias_layout": "contiguous", "vectors": "",
 }  # fmt: skip
+#: The layouts that each way of sharing a buffer puts the operands in.
+_APART = {
+    "gram": {"right": "transposed"},
+    "gram_corner": {"right": "transposed"},
+    "gram_left": {"left": "transposed"},
+    "corner": {"left": "padded_rows", "right": "padded_rows"},
+    "shifted": {"left": "window", "right": "window"},
+}
 
 
 @dataclass(frozen=True)
@@ -52,7 +60,7 @@ class Product:
     other_k: int = 0
     #: The alpha and beta of a CBLAS routine.
     scaling: tuple[int, int] | None = None
-    seed: int = 0
+    seed: int = field(default=0, compare=False)
 
     @property
     def op(self) -> str:
@@ -132,6 +140,7 @@ class Product:
 
     def plainer(self) -> Iterator["Product"]:
         changes: list[dict[str, Any]] = [{"scope": self.scope.usual or self.scope}]
+        changes += [{"alias": "", **_APART.get(self.alias, {})}]
         changes += [{name: plain} for name, plain in _PLAIN.items()]
         changes.append({"left_batch": (), "right_batch": ()})
         changes.append({"left_batch": self.batch, "right_batch": self.batch})

@@ -33,7 +33,8 @@ def serve(requests: IO[bytes], replies: IO[bytes], source: Any, options: Any) ->
     send(replies, host.abilities)
     with contextlib.suppress(EOFError):
         while True:
-            send(replies, host.call(*pickle.load(requests)))
+            for call, first in pickle.load(requests):
+                send(replies, host.call(call, first))
 
 
 def _follow_parent() -> None:

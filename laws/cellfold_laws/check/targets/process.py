@@ -1,6 +1,7 @@
 """A target in a child process, where a crash or a hang harms nothing."""
 
 import contextlib
+import itertools
 import multiprocessing
 import os
 import pickle
@@ -83,11 +84,10 @@ class Worker:
         os.close(their_out)
         self.requests = os.fdopen(our_out, "wb")
         threading.Thread(target=self._listen, args=(our_in,), daemon=True).start()
-        opening = (
-            [] if callable(source) else [([*sys.path, os.getcwd()], threads), (source, options)]
-        )
         try:
-            answer = self.ask(opening, max(_LOADING_SECONDS, options.timeout))
+            if not callable(source):
+                self.send(([*sys.path, os.getcwd()], threads), (source, options))
+            answer = self.receive(max(_LOADING_SECONDS, options.timeout))
         except BaseException:
             self.stop()
             raise
@@ -110,11 +110,14 @@ class Worker:
         self.process.join(seconds)
         return self.process.exitcode  # type: ignore[no-any-return]
 
-    def ask(self, messages: Sequence[Any], timeout: float) -> Any:
-        """The child's answer, or a Reply that says why none came."""
+    def send(self, *messages: Any) -> None:
+        """A child that has died is noticed by `receive`."""
         with contextlib.suppress(OSError):
             for message in messages:
                 child.send(self.requests, message)
+
+    def receive(self, timeout: float) -> Any:
+        """The child's next answer, or a Reply that says why none came."""
         deadline = time.monotonic() + timeout
         while (left := deadline - time.monotonic()) > 0:
             try:
@@ -124,7 +127,7 @@ class Worker:
                     continue
                 answer = None if self.inbox.empty() else self.inbox.get()
             return answer or Reply("crashed", message=ending(self._exit_code(2), self.log))
-        return Reply("hung", message=f"no reply in {timeout:.3g} s", seconds=timeout)
+        return Reply("hung", message=f"no reply in {timeout:.3g} s")
 
     def stop(self, grace: float = 0.0) -> None:
         with contextlib.suppress(OSError):
@@ -149,7 +152,7 @@ def _forked(
 class ProcessTarget:
     """Calls that name a thread count go to a child that was started with it."""
 
-    batch = 1
+    timed_together = False
 
     def __init__(self, source: Any, options: Options) -> None:
         self.source, self.options = source, options
@@ -162,16 +165,18 @@ class ProcessTarget:
         return self.workers[threads]
 
     def run(self, cases: Sequence[Case], timeout: float) -> list[list[Reply]]:
-        return [self._run(case, timeout) for case in cases]
-
-    def _run(self, case: Case, timeout: float) -> list[Reply]:
-        replies: list[Reply] = []
-        for call in case.calls:
-            replies.append(self._worker(call.threads).ask([(call, not replies)], timeout))
-            if replies[-1].status in ("crashed", "hung"):
-                self.workers.pop(call.threads).stop()
-                break
-        return replies
+        answers: list[list[Reply]] = []
+        calls = [(call, i == 0) for case in cases for i, call in enumerate(case.calls)]
+        for threads, group in itertools.groupby(calls, lambda pair: pair[0].threads):
+            worker, requests = self._worker(threads), list(group)
+            worker.send(requests)
+            for _, first in requests:
+                answers += [[]] * first
+                answers[-1].append(reply := worker.receive(timeout))
+                if reply.status in ("crashed", "hung"):
+                    self.workers.pop(threads).stop()
+                    return answers
+        return answers
 
     def restart(self) -> None:
         while self.workers:

@@ -20,7 +20,7 @@ BLIND = {
 
 
 class ProgramTarget:
-    batch = 48
+    timed_together = True
     abilities = Abilities(tuple(op for op in OPERATIONS if op != "chain"), blind=BLIND)
 
     def __init__(self, command: str) -> None:
@@ -40,8 +40,10 @@ class ProgramTarget:
             replies = self._launch([calls[i] for i in numbers], threads, timeout)
             answered.update(zip(numbers, replies, strict=True))
         if len(cases) > 1 and any(r.status in ("crashed", "hung") for r in answered.values()):
-            half = len(cases) // 2
-            return self.run(cases[:half], timeout) + self.run(cases[half:], timeout)
+            # Which case did it is certain only when it runs alone.
+            owners = [number for number, case in enumerate(cases) for _ in case.calls]
+            suspect = min(owners[i] for i, r in answered.items() if r.status in ("crashed", "hung"))
+            return self.run(cases[: min(suspect, len(cases) // 2) or 1], timeout)
         self._require_a_working_program(list(answered.values()), timeout)
         ordered = (answered[i] for i in range(len(calls)))
         return [[next(ordered) for _ in case.calls] for case in cases]

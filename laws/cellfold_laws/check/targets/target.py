@@ -27,11 +27,11 @@ class Abilities:
 
 class Target(Protocol):
     abilities: Abilities
-    #: How many cases it is worth handing over at once.
-    batch: int
+    #: Whether only a whole batch of cases can be timed, not each call.
+    timed_together: bool
 
     def run(self, cases: Sequence[Case], timeout: float) -> list[list[Reply]]:
-        """Replies to each case's calls. After a crash or a hang, a case's replies end."""
+        """Replies to each case's calls. They may end early, and do after a crash or a hang."""
 
     def restart(self) -> None:
         """Forgets all state, and frees what the target holds. The next call starts afresh."""
