@@ -9,7 +9,7 @@ import numpy as np
 
 from cellfold import dlpack, dtypes
 from cellfold.engine.calls import compact
-from cellfold.errors import CellfoldError, InvalidArgument, InvalidShape
+from cellfold.errors import CellfoldError, DTypeMismatch, InvalidArgument, InvalidShape
 from cellfold.kernel.mode import default_mode
 from cellfold.plan.shapes import MAX_RANK, Shape
 from cellfold.scalar.numbers import word_of
@@ -36,6 +36,7 @@ def as_array(operation: str, data: Any) -> np.ndarray:
     """Foreign data in a dtype that tensors hold. Python floats become float32."""
     array = read_array(operation, data)
     if array.dtype == np.float64 and is_python(data):
+        _refuse_wide_integers(operation, data, array)
         with default_mode():
             return array.astype(dtypes.FLOAT32)
     return array.view(dtypes.resolve(operation, array.dtype))
@@ -76,6 +77,13 @@ def integers(operation: str, shape: Shape, name: str, values: Any) -> Shape:
     except TypeError:
         why = f"{name} is {reprlib.repr(values)}, not a sequence of integers"
         raise InvalidArgument(operation, shape, why) from None
+
+
+def _refuse_wide_integers(operation: str, data: Any, array: np.ndarray) -> None:
+    """NumPy turns lists of integers into floats when one of them is beyond int64."""
+    wide = array.size and array.max() >= 2.0**63
+    if wide and all(isinstance(item, int) for item in np.array(data, object).flat):
+        raise DTypeMismatch(operation, ["int64", "int"], "an integer is out of range")
 
 
 def _exported(data: Any) -> np.ndarray:

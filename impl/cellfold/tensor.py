@@ -134,6 +134,12 @@ class Tensor(Operators):
             raise InvalidArgument("bool", self.shape, "only a single element is true or false")
         return bool(self.item())
 
+    def __contains__(self, value: Any) -> bool:
+        return bool(np.any(self == value))
+
+    def __format__(self, style: str) -> str:
+        return format(self.item(), style) if style else str(self)
+
     def __float__(self) -> float:
         return float(self.item())
 

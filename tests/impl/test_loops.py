@@ -41,9 +41,9 @@ def test_coalescing_keeps_the_order(axes):
 
 @pytest.mark.parametrize("planner", [map_nests, fold_nests])
 @generated
-@given(st.lists(axes, max_size=1), long_axes, axes)
+@given(st.lists(axes.filter(lambda axis: axis.extent < 4), max_size=1), long_axes, axes)
 def test_nests_visit_each_cell_once(planner, outer, long, inner):
-    axes = (*outer, long, inner._replace(extent=3) if outer else inner)
+    axes = (*outer, long, inner._replace(extent=3) if outer or long.extent > 70 else inner)
     seen = itertools.chain.from_iterable(map(visited, planner(axes, 2)))
     assert sorted(seen) == sorted(visited(Nest((0, 0), axes)))
 

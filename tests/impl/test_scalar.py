@@ -123,6 +123,7 @@ def test_powers_and_clip():
     x, n = awkward("float32"), awkward("int32")
     for function in (lambda x: x**2, lambda x: x**-1, lambda x: np.clip(x, -1.5, 2)):
         assert_same_bits(run(function, x), canonical(function(x)))
+    assert_same_bits(run(lambda n: np.clip(n, None, 2), n), np.minimum(n, 2))
     assert_same_bits(run(lambda n: n**11 + n**0, n), n**11 + 1)
 
 
@@ -173,6 +174,7 @@ def test_an_index_adapts_like_a_python_integer():
     [
         np.exp,
         math.sqrt,
+        round,
         lambda x: max(x, 0),
         lambda x: x**3,
         lambda x: x + np.ones(2),

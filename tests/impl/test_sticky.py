@@ -118,6 +118,12 @@ def test_outside_the_context_a_failed_operand_raises():
         assert problem_of(cf.tensor(GRID).reject, "other").operation == "other"
 
 
+def test_a_failed_tensor_inside_a_function_keeps_its_own_problem():
+    scale = cf.full((), 2.0).reject("mine")
+    assert cf.apply(GRID, lambda x: x * scale).problem.operation == "apply"
+    assert scale.problem.operation == "mine"
+
+
 def test_errors_of_the_users_own_are_not_swallowed():
     with pytest.raises(ZeroDivisionError):
         cf.apply(GRID, lambda x: 1 // 0)

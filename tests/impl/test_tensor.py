@@ -72,6 +72,7 @@ def test_full_from_list_and_from_storage():
         (cf.InvalidArgument, cf.tensor, (np.ma.ones(2),)),
         (cf.DTypeMismatch, cf.tensor, ("text",)),
         (cf.DTypeMismatch, cf.tensor, (None,)),
+        (cf.DTypeMismatch, cf.tensor, ([2**63, -1],)),
         (cf.DTypeMismatch, cf.tensor, (np.ones(2, "complex64"),)),
         (cf.InvalidShape, cf.Tensor.item, (cf.tensor([]),)),
     ],
@@ -133,6 +134,7 @@ def test_python_habits():
     )
     assert repr(t) == "Tensor([[0., 1., 2.],\n        [3., 4., 5.]], shape=[2, 3], dtype=float32)"
     assert len(repr(cf.full((999, 999), 0.0))) < 400
+    assert (f"{t[0, 1]:.2f}", f"{t}", 4 in t, 9 in t) == ("1.00", repr(t), True, False)
     assert t != None  # noqa: E711
     with pytest.raises(IndexError):
         t[2]

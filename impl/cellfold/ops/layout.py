@@ -157,10 +157,11 @@ def pad(
     t: Any, before: Sequence[int], after: Sequence[int], *, mode: str = "constant", value: Any = 0
 ) -> Tensor:
     """Add cells before and after each axis: `value`, or with `mode="edge"` the nearest element."""
-    name = "pad_edge" if mode == "edge" else "pad"
+    known = isinstance(mode, str) and mode in ("constant", "edge")
+    name = "pad_edge" if known and mode == "edge" else "pad"
     x = storage_of(name, t)
     shape = x.block.shape
-    if mode not in ("constant", "edge"):
+    if not known:
         raise InvalidArgument(name, shape, f"mode is {mode!r}, not 'constant' or 'edge'")
     counts = integers(name, shape, "before", before), integers(name, shape, "after", after)
     if mode == "edge":

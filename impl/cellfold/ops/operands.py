@@ -1,6 +1,7 @@
 """Checks that several operations make on their operands."""
 
 import contextlib
+import copy
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -43,5 +44,6 @@ def tracing_for(name: str) -> Iterator[None]:
     try:
         yield
     except CellfoldError as problem:
-        problem.operation = name
-        raise
+        renamed = copy.copy(problem)  # A failed tensor may hold the original.
+        renamed.operation = name
+        raise renamed.with_traceback(problem.__traceback__) from None

@@ -11,8 +11,8 @@ from cellfold.plan.shapes import Shape
 SHORT = 8
 """An innermost axis shorter than this fills no vector."""
 
-RUN = 1024
-"""The most cells of an innermost axis that are revisited, so that they stay in the first cache."""
+RUN = 4096
+"""The most cells of an innermost axis that are revisited, so that they stay in a near cache."""
 
 TILE_ROWS, TILE_COLUMNS = 64, 16
 

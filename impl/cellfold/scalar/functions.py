@@ -128,6 +128,11 @@ def _divide_to_floor(x: Scalar, y: Scalar) -> tuple[Scalar, Scalar]:
     return quotient, where(rest == 0, _copy_sign(zero, y), modulus)
 
 
+def clip(x: Scalar, low: Any, high: Any) -> Scalar:
+    raised = x if low is None else maximum(x, low)
+    return raised if high is None else minimum(raised, high)
+
+
 def power(x: Any, exponent: Any) -> Scalar:
     """Only the powers that take one rounding, or none."""
     if isinstance(x, Scalar) and is_number(exponent):
@@ -171,7 +176,7 @@ UFUNCS: dict[str, Function] = {
     function.__name__: function
     for function in (
         *(add, subtract, multiply, divide, negative, positive, absolute, sqrt, square, reciprocal),
-        *(power, fmod, maximum, minimum, floor, ceil, trunc, rint, where),
+        *(power, fmod, maximum, minimum, floor, ceil, trunc, rint, where, clip),
         *(equal, not_equal, less, less_equal, greater, greater_equal),
         *(bitwise_and, bitwise_or, bitwise_xor, invert),
         _primitive("left_shift", "integers", "shift_left"),
@@ -189,7 +194,6 @@ UFUNCS: dict[str, Function] = {
         _function("isnan", "anything", lambda x: x != x),
         _function("isinf", "floats", lambda x: abs(x) == math.inf),
         _function("isfinite", "floats", lambda x: abs(x) < math.inf),
-        _function("clip", "numbers", lambda x, low, high: minimum(maximum(x, low), high)),
     )
 }
 """What a traced function may call from NumPy."""

@@ -88,6 +88,9 @@ class Scalar:
             "use cf.where, &, |, ~, cf.maximum and cf.minimum",
         )
 
+    def __round__(self, digits: int | None = None) -> NoReturn:
+        raise untraceable("Python's round", "use numpy.rint")
+
     def __float__(self) -> NoReturn:
         raise untraceable("making a Python number of an element (as math's functions and a[i] do)")
 
