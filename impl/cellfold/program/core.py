@@ -29,7 +29,8 @@ IndexFunction = Callable[..., Any]
 def get(t: Any, index: Any) -> Tensor:
     """One element, as a tensor of rank 0. It takes one index for each axis, none negative."""
     array = borrow("get", t)
-    return Tensor(array[(*_checked("get", array.shape, index), ...)].copy(), workers_of(t))
+    word = bits(array)[_checked("get", array.shape, index)]
+    return Tensor(np.array(word).view(array.dtype), workers_of(t))
 
 
 @operation

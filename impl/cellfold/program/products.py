@@ -118,9 +118,10 @@ class _Product(NamedTuple):
             return
 
         def call(box: Box) -> Call:
-            lead, columns = box[:batches], slices(box[batches + 1 :])
+            lead, columns = box[:batches], box[batches + 1 :]
             ours = left[slices((*read_box(lead, left.shape[:batches]), box[batches]))]
-            theirs = right[(*slices(read_box(lead, right.shape[:batches])), ..., *columns)]
+            every_term = tuple((0, n) for n in right.shape[batches : right.ndim - len(columns)])
+            theirs = right[slices((*read_box(lead, right.shape[:batches]), *every_term, *columns))]
             if packs:
                 return Call(multiply_packed, out[slices(box)], (ours, theirs), (batches, *variant))
             return Call(multiply, out[slices(box)], (ours, theirs), variant)

@@ -20,7 +20,7 @@ from cellfold.program import tensors
 from cellfold.program.core import positions_of
 from cellfold.program.nest import Nest, mapping
 from cellfold.program.tensors import Position, Value
-from cellfold.program.traced import Recorder, Traced, outline
+from cellfold.program.traced import Recorder, Traced, outline, refusal
 from cellfold.program.words import bits
 from cellfold.scalar import identity
 
@@ -115,6 +115,10 @@ def slice(record: Recorder, t: Traced, axis: int, start: int, count: int, step: 
 
 
 def index(record: Recorder, t: Traced, key: Any) -> Traced:
+    for part in key if isinstance(key, tuple) else (key,):
+        for item in (part, *(getattr(part, end, None) for end in ("start", "stop", "step"))):
+            if isinstance(item, Traced):
+                raise refusal("non-constant subscript; cf.get takes a computed index", item)
     taken, shape = plan_index(t.shape, key)
 
     def source(point: Point) -> Point:

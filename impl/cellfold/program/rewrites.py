@@ -18,8 +18,8 @@ from cellfold.program.traced import Recorder, Traced, refusal
 REWRITES: dict[str, Callable[..., Any]] = {**rewrite_layout.REWRITES, **rewrite_arithmetic.REWRITES}
 
 _CONSTANTS = frozenset({
-    "after", "axis", "before", "count", "initial", "key", "loops", "mode", "offset", "order",
-    "padding", "reduction", "scale", "shape", "size", "start", "step", "stride", "strides",
+    "after", "axis", "before", "count", "initial", "loops", "mode", "offset", "order",
+    "reduction", "scale", "shape", "start", "step", "strides",
 })  # fmt: skip
 """The parameters that become part of the program's text."""
 

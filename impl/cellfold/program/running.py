@@ -9,7 +9,7 @@ import numpy as np
 from cellfold.engine import memory
 from cellfold.errors import CannotBufferize
 from cellfold.ops import layout
-from cellfold.plan.shapes import require_fit
+from cellfold.plan.shapes import count_of, require_fit
 from cellfold.program import buffers, core, tensors
 from cellfold.program.boundary import Arguments, deliver, require_match
 from cellfold.program.buffers import Lowered
@@ -59,9 +59,14 @@ class Runner:
 
 
 def _require_legal(lowered: Lowered) -> None:
-    """Even a buffer program that was edited by hand may not write to what is not its own."""
+    """Even a buffer program that was edited by hand must keep to its own memory."""
     own = set()
     for instruction in lowered.instructions:
+        if isinstance(instruction, buffers.MapReduce):
+            views, (step, finish) = (instruction.out, *instruction.inputs), instruction.nest.fold
+            for view, dtype in zip(views, (finish.dtype, *step.inputs[1:]), strict=True):
+                if (count_of(view.shape), dtype) != (view.buffer.count, view.buffer.dtype.name):
+                    raise CannotBufferize("a view is not of its buffer", f"b{view.buffer.number}")
         if isinstance(instruction, buffers.Alloc):
             buffer = instruction.buffer
             require_fit(lowered.source.name, buffer.shape, memory.capacity(buffer.dtype))

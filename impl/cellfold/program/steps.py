@@ -87,7 +87,7 @@ def _bind(job: Job, out: View, sources: Sequence[View | int]) -> Step:
     found = [it.buffer.number if isinstance(it, View) else _constant(it, out) for it in sources]
 
     def step(memory: Memory, workers: int) -> None:
-        job(memory[target], [memory[it] if type(it) is int else it for it in found], workers)
+        job(memory[target], [memory[it] if isinstance(it, int) else it for it in found], workers)
 
     return step
 

@@ -15,7 +15,7 @@ _PLAIN = (type(None), int, float, str, bytes, range, enum.Enum, np.generic, np.d
 class Constant:
     """A leaf that is no tensor. Its key tells 1 from 1.0 and True, and 0.0 from -0.0."""
 
-    key: Hashable
+    key: object
     value: Any = field(compare=False)
 
 

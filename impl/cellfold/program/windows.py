@@ -7,10 +7,10 @@ import numpy as np
 from cellfold import dtypes
 from cellfold.arguments import integers
 from cellfold.errors import DTypeMismatch, InvalidArgument, ShapeMismatch
+from cellfold.ops.composite import composite
 from cellfold.ops.elementwise import add, astype
 from cellfold.ops.layout import pad, reshape
 from cellfold.ops.operands import one_dtype
-from cellfold.ops.operation import operation
 from cellfold.ops.reductions import initial_of
 from cellfold.plan.index_maps import Pair, conv2d_shape, in_window, max_pool2d_shape
 from cellfold.plan.shapes import Shape
@@ -20,7 +20,7 @@ from cellfold.scalar import fma, maximum
 from cellfold.tensor import Tensor
 
 
-@operation
+@composite
 def conv2d(
     t: Any,
     weight: Any,
@@ -70,7 +70,7 @@ def conv2d(
     return add(total, reshape(bias, (shape[-3], 1, 1))) if biases else total
 
 
-@operation
+@composite
 def max_pool2d(
     t: Any, size: int | Pair, *, stride: int | Pair | None = None, padding: int | Pair = 0
 ) -> Tensor:

@@ -98,7 +98,7 @@ def _hazards() -> Iterator[Callable[..., Any]]:
     yield lambda x, _: (cf.set(y := x + 1, (1, 2), 5), y)
     yield lambda x, _: (cf.broadcast_to(y := -x, x.shape), cf.set(y, (0, 1), 5))
     yield lambda x, _: (cf.reshape(y := -x, (x.size,)), y * 2)
-    yield lambda x, _: (y := x * 2) + y.T
+    yield lambda x, _: ((y := x * 2) + y[::-1].T).T
     yield lambda x, _: cf.concat([x[:3], cf.pad(x[:2, 1:], (0, 1), (0, 0), mode="edge"), x], 0)
     yield lambda x, i: cf.set(cf.set(x, (i, 1), 2), (2, i), cf.get(x[:, None], (1, 0, i)))
     yield lambda x, _: cf.broadcast_to(cf.sum(x @ x, 1, keepdims=True), (2, *x.shape)) - x
@@ -198,5 +198,5 @@ def _escapes() -> Iterator[Callable[[Any], Any]]:
 def _(draw: Draw) -> bool:
     function = draw(st.sampled_from(list(_escapes())), "function")
     error = _error(lambda: cf.compile(function)(np.ones(3, np.float32)))
-    refusal = error and Refusal(type(error).__name__)
+    refusal = None if error is None else Refusal(type(error).__name__)
     return spec.lowering_has_no_fallback(refusal, str(error), inspect.getsource(function).strip())

@@ -39,4 +39,7 @@ def validate(program: Program, lowered: Lowered) -> Validation:
             failure.reason,
             found if refuted else None,
         )
+    except (LookupError, TypeError, ValueError) as error:
+        reason = f"a program is not well formed: {error}"
+        return Validation("inconclusive", 0, time.perf_counter() - start, reason)
     return Validation("proved", simulation.prover.queries, time.perf_counter() - start)

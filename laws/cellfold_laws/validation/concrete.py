@@ -28,7 +28,12 @@ _COMPARISONS = {
     "less": operator.lt,
     "less_equal": operator.le,
 }
-_ROUNDINGS = {"floor": math.floor, "ceil": math.ceil, "trunc": math.trunc, "rint": round}
+_ROUNDINGS: dict[str, Callable[[float], int]] = {
+    "floor": math.floor,
+    "ceil": math.ceil,
+    "trunc": math.trunc,
+    "rint": round,
+}
 
 
 class Numbers:
@@ -92,21 +97,22 @@ def _float(primitive: str, dtype: str, x: float, y: float = 0.0, z: float = 0.0)
     numbers = FORMATS[dtype]
     if primitive in _ROUNDINGS:
         return math.copysign(_ROUNDINGS[primitive](x), x) if math.isfinite(x) else x
-    # float64 has over twice float32's digits, so these round as if they had been rounded once.
+    # float64 has over twice float32's digits, so a quotient or root rounds as if only once.
+    results: dict[str, Callable[[], float]] = {
+        "add": lambda: numbers.add(x, y),
+        "subtract": lambda: numbers.add(x, -y),
+        "multiply": lambda: numbers.multiply(x, y),
+        "fma": lambda: numbers.multiply_add(x, y, z),
+        "divide": lambda: numbers.narrow(float(np.divide(x, y))),
+        "sqrt": lambda: numbers.narrow(float(np.sqrt(x))),
+        "fmod": lambda: float(np.fmod(x, y)),
+        "negative": lambda: -x,
+        "absolute": lambda: abs(x),
+        "maximum": lambda: larger(x, y),
+        "minimum": lambda: smaller(x, y),
+    }
     with np.errstate(all="ignore"):
-        return {
-            "add": lambda: numbers.add(x, y),
-            "subtract": lambda: numbers.add(x, -y),
-            "multiply": lambda: numbers.multiply(x, y),
-            "fma": lambda: numbers.multiply_add(x, y, z),
-            "divide": lambda: numbers.narrow(float(np.divide(x, y))),
-            "sqrt": lambda: numbers.narrow(float(np.sqrt(x))),
-            "fmod": lambda: float(np.fmod(x, y)),
-            "negative": lambda: -x,
-            "absolute": lambda: abs(x),
-            "maximum": lambda: larger(x, y),
-            "minimum": lambda: smaller(x, y),
-        }[primitive]()
+        return results[primitive]()
 
 
 def _integer(primitive: str, dtype: str, x: int, y: int = 0) -> int:

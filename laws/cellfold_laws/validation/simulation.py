@@ -114,7 +114,7 @@ class Simulation:
                 self.checked.add(word, extent)
             case Copy(out, source):
                 reader, point = Reader(self.memory), any_point("i", out.shape)
-                reader.read(source, point.index)
+                reader.read(source, point.at)
                 if source.shape != out.shape:
                     raise Failure("it copies between different shapes", certain=False)
                 self.prove(point, reader.legal(), reader)
@@ -177,9 +177,9 @@ class Simulation:
         if isinstance(operation, MapReduce) or _long_axes(result.shape) != _long_axes(out.shape):
             raise Failure(f"it does not have the form of {value}", certain=False)
         point, theirs = any_point("i", result.shape), Reader(self.source.rows)
-        moving = iter(i for i, n in zip(point.index, result.shape, strict=True) if n != 1)
+        moving = iter(i for i, n in zip(point.at, result.shape, strict=True) if n != 1)
         stored = cell([0 if extent == 1 else next(moving) for extent in out.shape])
-        defined = operation.cell(theirs, point.index)
+        defined = operation.cell(theirs, point.at)
         claims = [
             *(it._replace(fault=unwritten_is_fault) for it in reader.legal()),
             *_of_source(theirs),
@@ -188,7 +188,7 @@ class Simulation:
             ),
             _same(stored == defined, value, point, reader, theirs),
         ]
-        self.prove(point, claims, reader)
+        self.prove(point, claims, reader, theirs)
 
     def prove_fold(self, out: Operand, ours: MapReduce, value: str) -> None:
         """Two folds over the same points from the same start are equal if each step is."""
@@ -197,7 +197,7 @@ class Simulation:
             raise Failure(f"its loops or initial value are not those of {value}", certain=False)
         prove_covering(self.prover, out, ours)
         outer = any_point("i", ours.loops)
-        place, index = position(out, ours.out_map(outer.index)), operation.out_map(outer.index)
+        place, index = position(out, ours.out_map(outer.at)), operation.out_map(outer.at)
         same_place = every([place == position(result, index), *inside(result.shape, index)])
         wrong = Claim(same_place, lambda model: f"it misplaces {value}{list(model.index(index))}")
         accumulator = z3.Int("accumulator")
@@ -206,22 +206,22 @@ class Simulation:
 
         point = any_point("i", ours.loops + ours.reduction)
         reader, theirs = Reader(self.memory), Reader(self.source.rows)
-        stored = ours.step(reader, accumulator, point.index)
-        defined = operation.step(theirs, accumulator, point.index)
+        stored = ours.step(reader, accumulator, point.at)
+        defined = operation.step(theirs, accumulator, point.at)
         claims = [*reader.legal(), *_of_source(theirs)]
+        hazard = f"it reads cells of {out.name} that it may have overwritten"
         for access in reader.accesses:
             if access.operand.name == out.name:
                 own = position(access.operand, access.index) == place
-                reason = f"it reads cells of {out.name} that it may have overwritten"
-                claims.append(Claim(own if not ours.reduction else False, lambda _, it=reason: it))
+                claims.append(Claim(False if ours.reduction else own, lambda _: hazard))
         claims.append(_same(stored == defined, value, Point(list(index), []), reader, theirs))
         self.prove(point, claims, reader)
 
     def prove_result(self, number: int, value: Operand, buffer: Operand) -> None:
         flat = (math.prod(value.shape),)
         point, ours, theirs = any_point("i", flat), Reader(self.memory), Reader(self.source.rows)
-        stored = ours.read(Operand(buffer.name, flat), point.index)
-        same = stored == theirs.read(Operand(value.name, flat), point.index)
+        stored = ours.read(Operand(buffer.name, flat), point.at)
+        same = stored == theirs.read(Operand(value.name, flat), point.at)
         wrong = f"result {number} is {value.name}, but it returns"
         claims = [*ours.legal(), Claim(same, lambda model: f"{wrong} {ours.show(model)}")]
         self.prove(point, claims, ours)
@@ -238,9 +238,10 @@ class Simulation:
                 if self.prover.counter_model(known.about([word]), word < extent) is not None:
                     raise Failure(reason, certain=False)
 
-    def prove(self, point: Point, claims: Sequence[Claim], reader: Reader) -> None:
+    def prove(self, point: Point, claims: Sequence[Claim], *readers: Reader) -> None:
         """Positions that have passed a check are known to be in range."""
-        self.prover.prove(point, claims, self.checked.about([it.word for it in reader.accesses]))
+        words = [access.word for reader in readers for access in reader.accesses]
+        self.prover.prove(point, claims, self.checked.about(words))
 
 
 class _Bounds:
@@ -271,7 +272,7 @@ def _outline(fold: MapReduce) -> tuple[Shape, Shape, int]:
 
 
 def _at(value: str, point: Point, model: Model) -> str:
-    return f"{value}{list(model.index(point.index))}"
+    return f"{value}{list(model.index(point.at))}"
 
 
 def _of_source(reader: Reader) -> list[Claim]:

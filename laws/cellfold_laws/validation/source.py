@@ -73,9 +73,9 @@ class Source:
             return None
         if isinstance(operation, MapReduce):
             prove_covering(self.prover, result, operation)
-            index, word = operation.out_map(point.index), operation.fold(reader, point.index)
+            index, word = operation.out_map(point.at), operation.fold(reader, point.at)
         else:
-            index, word = point.index, operation.cell(reader, point.index)
+            index, word = point.at, operation.cell(reader, point.at)
         same = word == row.word_at(position(result, index))
         formula = every([same, *(claim.formula for claim in reader.legal())])
         return row if self.prover.counter_model(point.facts, formula) is None else None
@@ -90,14 +90,14 @@ def prove_covering(prover: Prover, out: Operand, operation: MapReduce) -> None:
     if math.prod(operation.loops) != math.prod(out.shape):
         raise Failure(f"the output loops do not cover {out.name}", certain=True)
     one, other = any_point("i", operation.loops), any_point("j", operation.loops)
-    index = operation.out_map(one.index)
+    index = operation.out_map(one.at)
     place = position(out, index)
     bounded = every(inside(out.shape, index))
-    in_order = place == offset(operation.loops, one.index)
+    in_order = place == offset(operation.loops, one.at)
     if prover.counter_model(one.facts, z3.And(bounded, in_order)) is None:
         return
-    collide = place == position(out, operation.out_map(other.index))
-    same_point = every(i == j for i, j in zip(one.index, other.index, strict=True))
+    collide = place == position(out, operation.out_map(other.at))
+    same_point = every(i == j for i, j in zip(one.at, other.at, strict=True))
 
     def complaint(what: str, formula: Term) -> Claim:
         return Claim(formula, lambda m: f"it writes {out.name}{list(m.index(index))} {what}", True)

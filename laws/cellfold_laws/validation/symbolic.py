@@ -157,7 +157,7 @@ def every(conditions: Iterable[Term]) -> Term:
 class Point(NamedTuple):
     """An arbitrary index of a shape, and what is known about it."""
 
-    index: list[Term]
+    at: list[Term]
     facts: list[Term]
 
 
@@ -207,6 +207,6 @@ class Prover:
             return
         for claim in claims:
             if (model := self.counter_model(known, claim.formula)) is not None:
-                cell = model.index(point.index)
+                cell = model.index(point.at)
                 raise Failure(claim.explain(model), certain=claim.fault, cell=cell)
         raise Failure("Z3 contradicted itself", certain=False)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from cellfold.errors import CellfoldError, InvalidArgument
+from cellfold.errors import InvalidArgument
 from cellfold.program.buffers import Lowered
 from cellfold.program.running import Runner, evaluate
 from cellfold.program.tensors import MapReduce, Program, Value
@@ -72,7 +72,7 @@ def _outcome(run: Run, inputs: Sequence[np.ndarray]) -> list[np.ndarray] | str:
         return run(inputs)
     except IndexOutOfRange:
         return "refuses them"
-    except (Fault, CellfoldError) as error:
+    except (Fault, LookupError, TypeError, ValueError) as error:
         refusal = isinstance(error, InvalidArgument) and error.operation != "map_reduce"
         return "refuses them" if refusal else f"faults: {error}"
 
