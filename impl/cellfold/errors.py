@@ -5,7 +5,9 @@ from typing import Any
 
 
 def show_shape(shape: Sequence[int]) -> str:
-    return f"[{', '.join(map(str, shape))}]"
+    """Python refuses to print an integer of thousands of digits."""
+    extents = ("..." if isinstance(n, int) and abs(n) > 10**100 else str(n) for n in shape)
+    return f"[{', '.join(extents)}]"
 
 
 class CellfoldError(ValueError):

@@ -1,8 +1,9 @@
 """Confirm a claim with CrossHair, whose symbolic integers owe nothing to ours."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
+from unittest import mock
 
 from cellfold_laws.provers.claims import Claim, Given, Result, replay
 from cellfold_spec.law import NotApplicable, assume
@@ -30,6 +31,13 @@ class _Proxies(Given):
     def choose(self, name: str, options: Sequence[T]) -> T:
         place = self.integer(name, 0, len(options) - 1)
         return next(option for n, option in enumerate(options) if place == n)
+
+
+def _product(factors: Iterable[int], start: int = 1) -> int:
+    """CrossHair would pick one value for each argument of `math.prod`, which is written in C."""
+    for factor in factors:
+        start *= factor
+    return start
 
 
 def confirm(claim: Claim) -> Result:
@@ -66,7 +74,9 @@ def confirm(claim: Claim) -> Result:
         per_path_timeout=_PATH_SECONDS,
     )
     root = RootNode()
-    for failure in explore_paths(run, inspect.Signature(), options, root, finish):
+    with mock.patch("math.prod", _product):
+        failure = next(iter(explore_paths(run, inspect.Signature(), options, root, finish)), None)
+    if failure is not None:
         if counterexample := replay(claim, dict(failure)):
             return Result("refuted", counterexample)
         return Result("inconclusive", f"CrossHair's counterexample {failure} does not replay")

@@ -19,6 +19,8 @@ from cellfold_laws.obligations.build.splits import offer_digits
 from cellfold_laws.provers.claims import Given
 from cellfold_laws.provers.loops import require_no_carry
 from cellfold_spec.build import Layout, batched_build_logical_cells
+from cellfold_spec.law import assume
+from cellfold_spec.matmul import factor_indices
 from cellfold_spec.shapes import Index, Shape, position
 
 _TILE = TILES["avx2", 4].wide
@@ -46,7 +48,7 @@ def _dot(index: Index, strides: Shape) -> int:
     return sum(at * stride for at, stride in zip(index, strides, strict=True))
 
 
-_BOXES = "a box's views and their strides; all extents, boxes and strides; ranks 2 to {rank}"
+_BOXES = "a box's views of the operands; all extents, boxes and strides; ranks 2 to {rank}"
 
 
 @z3_proof(batched_build_logical_cells, _BOXES, rank=(3, 6, 8))
@@ -55,7 +57,8 @@ def _box_reads(given: Given, rank: int) -> bool:
     """The operands are taken in turn, each against one that is stretched along every batch axis."""
     axes, side = given.choose("batch axes", range(rank - 1)), given.choose("side", (0, 1))
     shape, depth = given.shape("product", axes + 2, 1), given.integer("depth", 1)
-    own = tuple(1 if given.choose(f"stretched[{n}]", (0, 1)) else shape[n] for n in range(axes))
+    own = given.shape("operand's batch", axes)
+    assume(all((e == 1) | (e == whole) for e, whole in zip(own, shape, strict=False)))
     batches = (own, (1,) * axes) if side == 0 else ((1,) * axes, own)
     left = _array(given, "left", (*batches[0], shape[-2], depth))
     right = _array(given, "right", (*batches[1], depth, shape[-1]))
@@ -66,17 +69,34 @@ def _box_reads(given: Given, rank: int) -> bool:
     inner, k = given.index("cell in box", call.out.shape), given.integer("k", 0, depth - 1)
     where = tuple(start + at for start, at in zip(starts, inner, strict=True))
     a, b = call.inputs
-    reads = (
-        a.start + _dot((*inner[:-1], k), frame.read_strides(a.shape, a.strides)),
-        b.start + _dot((*inner[:-2], k, inner[-1]), frame.read_strides(b.shape, b.strides)),
-    )
+    in_a, in_b = factor_indices(left.shape, right.shape, inner, k)
+    *sides, height, width = (end - start for start, end in box)
+    fitting = [[1 if e == 1 else s for e, s in zip(x, sides, strict=True)] for x in batches]
     return (
         call.function is product.multiply
-        and (a.shape[-1], b.shape[-2]) == (depth, depth)
-        and call.out.shape == tuple(end - start for start, end in box)
-        and call.out.address(inner) == out.address(where)
-        and batched_build_logical_cells(left, right, where, k, reads)
+        and (a.shape, b.shape) == ((*fitting[0], height, depth), (*fitting[1], depth, width))
+        and (call.out.shape, call.out.address(inner))
+        == ((*sides, height, width), out.address(where))
+        and batched_build_logical_cells(left, right, where, k, (a.address(in_a), b.address(in_b)))
     )
+
+
+_STRIDES = "the strides that an operand is read with; all extents and strides; ranks 2 to {rank}"
+
+
+@z3_proof(batched_build_logical_cells, _STRIDES, rank=(3, 6, 8))
+@crosshair_proof(batched_build_logical_cells, _STRIDES, rank=(2, 3, 5))
+def _stretched_reads(given: Given, rank: int) -> bool:
+    """The operand stands on both sides, once as it is and once transposed."""
+    axes = given.choose("batch axes", range(rank - 1))
+    left = _array(given, "left", given.shape("shape", axes + 2, 1))
+    right = Array(left.start, *((*x[:-2], x[-1], x[-2]) for x in (left.shape, left.strides)))
+    batch, (i, k) = given.shape("batch", axes), given.index("row and term", left.shape[-2:])
+    reads = (
+        left.start + _dot((*batch, i, k), frame.read_strides(left.shape, left.strides)),
+        right.start + _dot((*batch, k, i), frame.read_strides(right.shape, right.strides)),
+    )
+    return batched_build_logical_cells(left, right, (*batch, i, i), k, reads)
 
 
 def _launched(out: Array, left: Array, right: Array) -> tuple[Any, ...]:
