@@ -20,7 +20,7 @@ _BY_NAME = {dtype.name: dtype for dtype in ALL}
 
 
 def resolve(operation: str, dtype: object) -> np.dtype:
-    """The supported dtype, in native byte order, that a name, a type or any library's dtype means."""
+    """The supported dtype, in native byte order, that a name or any library's dtype means."""
     try:
         name = np.dtype(dtype).name  # type: ignore[call-overload]
     except (TypeError, ValueError):

@@ -10,6 +10,6 @@ _BOOT = (
 
 
 def python_command(module: str, *arguments: str) -> list[str]:
-    """The command that runs a module. It never imports the user's script, so that needs no guard."""
+    """The command that runs a module. The user's script is not imported, so needs no guard."""
     path = json.dumps([str(entry) for entry in sys.path])
     return [sys.executable, "-P", "-c", _BOOT, path, module, *arguments]

@@ -114,7 +114,7 @@ def values_of(array: np.ndarray) -> np.ndarray:
 
 
 def array_of(dtype: np.dtype, shape: Shape, cell: Callable[[Any], Any]) -> np.ndarray:
-    """The array with `cell(index)` at each index, rounded once. Its NaN is the positive quiet one."""
+    """The array with `cell(index)` at each index, rounded once. NaN is the positive quiet one."""
     rounded = [FORMATS[dtype.name].narrow(cell(index)) for index in np.ndindex(*shape)]
     return np.array([x if x == x else math.nan for x in rounded], dtype.name).reshape(shape)
 
@@ -133,7 +133,7 @@ def one_nan(result: np.ndarray) -> bool:
 
 @law
 def plain_fold_never_negative_zero(was_negative_zero: Any, is_negative_zero: Any) -> Any:
-    """A plain fold starts at +0.0, and no step takes it to -0.0. A fused one can underflow there."""
+    """A plain fold starts at +0.0, and no step takes it to -0.0. A fused one can get there."""
     return was_negative_zero | (is_negative_zero == False)  # noqa: E712  (It may be a formula.)
 
 

@@ -1,8 +1,8 @@
 """The primitives that the matmul kernel is written in, and the constants that specialise it.
 
 The names here are declarations. `specialise` binds them: to LLVM instructions when the kernel is
-compiled (`instructions.py`), and to a symbolic model when it is proved. That the instructions do what
-these docstrings say is trusted, and tested bit for bit.
+compiled (`instructions.py`), and to a symbolic model when it is proved. That the instructions do
+what these docstrings say is trusted, and tested bit for bit.
 """
 
 from collections.abc import Callable, Mapping
@@ -66,7 +66,7 @@ def gather(address: int, stride: int, count: int) -> Vector:
 
 
 def gather_group(room: list[Vector], address: int, stride: int) -> None:
-    """Set `room[g] = gather(address + g * TILE.item, stride, TILE.lanes)` for each g below `TILE.group`."""
+    """For each g below `TILE.group`, gather all lanes from g elements on into `room[g]`."""
     _unbound()
 
 

@@ -1,7 +1,7 @@
 """The build: an output is cut into tiles, and a balanced tree deals the tiles out to tasks.
 
-Only output cells are ever split. Tiles are numbered in row-major order. A leaf is one task: a run of
-tiles, which is empty when there are more leaves than tiles. Such padding is neither stored nor run.
+Only output cells are ever split. Tiles are numbered in row-major order. A leaf is one task: a run
+of tiles, empty when there are more leaves than tiles. Such padding is neither stored nor run.
 """
 
 from collections.abc import Iterator

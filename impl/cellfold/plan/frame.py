@@ -19,7 +19,7 @@ class Axis(NamedTuple):
 
 
 class Frame(NamedTuple):
-    """`swapped` says that the operands change places: the kernel computes the transposed product."""
+    """If `swapped`, the operands change places, and the kernel computes the transposed product."""
 
     batch: tuple[Axis, ...]
     rows: Axis

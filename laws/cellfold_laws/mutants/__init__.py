@@ -3,7 +3,7 @@
 Each module here has a list named `MUTANTS`. Every law is named by at least one of them.
 """
 
-import importlib.util
+import importlib
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,9 +24,7 @@ class Mutant(NamedTuple):
 
     @property
     def package(self) -> Path:
-        spec = importlib.util.find_spec(self.file.partition("/")[0])
-        assert spec is not None and spec.origin is not None
-        return Path(spec.origin).parent
+        return Path(importlib.import_module(self.file.partition("/")[0]).__path__[0])
 
     def edited(self) -> str:
         """The file's new text. The old text must stand in it exactly once."""

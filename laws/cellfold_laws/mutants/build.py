@@ -139,7 +139,9 @@ MUTANTS = [
         "fast_math_flags",
         _INSTRUCTIONS,
         "        return (self.builder.fadd if",
-        "        if self.floating:\n            return self.builder.fadd(left, right, flags=['fast'])\n        return (self.builder.fadd if",
+        "        if self.floating:\n"
+        "            return self.builder.fadd(left, right, flags=['fast'])\n"
+        "        return (self.builder.fadd if",
         ("batched_build_cells",),
     ),
 ]

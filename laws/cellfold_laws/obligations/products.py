@@ -103,6 +103,6 @@ def any_engine(draw: Draw, instruction_set: str | None = None) -> Iterator[None]
     chosen = instruction_set or processor.instruction_set()
     with (
         cf.context(engine=engine, workers=workers, always_split=True),
-        mock.patch.object(processor, "instruction_set", lambda: chosen),
+        mock.patch.object(processor, "instruction_set", return_value=chosen),
     ):
         yield

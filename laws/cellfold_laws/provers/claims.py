@@ -44,7 +44,7 @@ Claim = Callable[[Given], bool]
 
 
 class Plain(Given):
-    """The values of one case. An option is recorded by its place, and a missing name is smallest."""
+    """The values of one case. An option is recorded by its place; a missing name is smallest."""
 
     def __init__(self, values: Mapping[str, int]) -> None:
         self._values = values

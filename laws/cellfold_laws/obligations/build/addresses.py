@@ -33,7 +33,7 @@ class Array(Layout):
 
     def __getitem__(self, key: Any) -> Any:
         pairs = list(zip(key, self.shape, strict=True))
-        if not all((0 <= s.start) & (s.start <= s.stop) & (s.stop <= n) for s, n in pairs):
+        if not all((s.start >= 0) & (s.start <= s.stop) & (s.stop <= n) for s, n in pairs):
             raise IndexError("a slice reaches outside its array")
         start = self.address(tuple(part.start for part in key))
         return Array(start, tuple(part.stop - part.start for part in key), self.strides)

@@ -1,8 +1,8 @@
 """What each function of the kernel promises, and what each of its loops has done so far.
 
-Every `fold_*` function has the same contract, and every `pack*` function another. A loop's invariant
-is its function's contract with one extent cut down to the loop's variable. Nothing here is trusted:
-a caller's proof uses only contracts that are proved of the callee.
+Every `fold_*` function has the same contract, and every `pack*` function another. A loop's
+invariant is its function's contract with one extent cut down to the loop's variable. Nothing here
+is trusted: a caller's proof uses only contracts that are proved of the callee.
 """
 
 from collections.abc import Callable, Mapping
@@ -94,7 +94,7 @@ class Fold(NamedTuple):
         return (whole, whole, tile.panel_rows, 0, 0)[FOLDS.index(self.name)]
 
     def require(self, machine: Machine) -> None:
-        """A caller's duty: the views hold the next terms of the very cells that `out` stands for."""
+        """A caller's duty: the views hold the next terms of the cells that `out` stands for."""
         path, tile, out = machine.path, machine.tile, self.out
         path.require(self.limits(tile), f"{self.name} is called within its limits")
         path.require(out.buffer == "out" and not out.turned, "the output is passed on")
