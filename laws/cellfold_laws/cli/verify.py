@@ -77,7 +77,7 @@ def run(args: argparse.Namespace) -> int:
     shared.write_report(args.json, verification.as_json(laws, trials, context))
     shared.write_report(args.junit, verification.as_junit(laws, trials, context))
 
-    verdicts = {result.verdict for result in (*laws, *trials)}
+    verdicts = {law.verdict for law in laws} | {trial.verdict for trial in trials}
     if verdicts & {"refuted", "survived"}:
         return shared.REFUTED
     return shared.INCONCLUSIVE if "inconclusive" in verdicts or unmatched or not laws else shared.OK

@@ -29,7 +29,7 @@ def values(seed: int, shape: Shape, dtype: np.dtype, mix: str) -> np.ndarray:
     if dtype.kind == "i":
         limits = np.iinfo(dtype)
         return random.integers(limits.min, limits.max, shape, dtype, endpoint=True)
-    info = ml_dtypes.finfo(dtype)
+    info = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
     tiny, huge = float(info.smallest_normal), float(info.max)
     scale = {"tiny": tiny**0.5 / 8, "huge": huge**0.5}.get(mix, 1.0)
     result = np.asarray(random.standard_normal(shape) * scale)

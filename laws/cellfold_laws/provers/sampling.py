@@ -66,7 +66,7 @@ def explore(machine: type[RuleBasedStateMachine], cases: int, steps: int, seed: 
 
     def test() -> None:
         chosen = settings(cases, stateful_step_count=steps)
-        run_state_machine_as_test(hypothesis.seed(seed)(fresh), settings=chosen)  # type: ignore[no-untyped-call]
+        run_state_machine_as_test(hypothesis.seed(seed)(fresh), settings=chosen)  # type: ignore[arg-type]
 
     return _outcome(test, lambda: runs)
 

@@ -211,7 +211,8 @@ def prove(claim: Callable[[Any], Any], witness: Witness | None = None) -> Result
     """
     confirm: Witness = witness or (lambda values: replay(claim, values))
     pending: list[list[bool]] = [[]]
-    reached, doubts = 0, []
+    doubts: list[str] = []
+    reached = 0
     while pending and len(doubts) < _MAX_SUSPECTS:
         path = Symbol.oracle = Path(pending.pop(), pending)
         try:

@@ -169,12 +169,12 @@ def _kernel_reads(given: Given, rank: int) -> bool:
     (i, j), extents = ((j, i), extents[::-1]) if turned else ((i, j), extents)
     c, a, b, scratch, *sizes = _matrices(words, batch)
     reads = cell(a, i, k), cell(b, k, j)
-    unstretched = (Layout(x.start, (2,) * len(shape), x.strides) for x in (left, right))
+    ours, theirs = (Layout(x.start, (2,) * len(shape), x.strides) for x in (left, right))
     return (
         (words[gemm.BATCHES], *sizes) == (math.prod(shape[:kept]), *extents, depth)
         and (c.column_stride, cell(c, i, j)) == (_TILE.item, out.address(where))
         and scratch == (words[gemm.SCRATCH], _TILE.lanes * _TILE.item, _TILE.item)
-        and batched_build_logical_cells(*unstretched, where, k, reads[::-1] if turned else reads)  # type: ignore[call-arg]
+        and batched_build_logical_cells(ours, theirs, where, k, reads[::-1] if turned else reads)
     )
 
 

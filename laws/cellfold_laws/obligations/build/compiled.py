@@ -82,18 +82,15 @@ def _logical_cells(draw: Draw) -> bool:
         from_a, from_b = cf.matmul(a, only_b).numpy(), cf.matmul(only_a, b).numpy()
     left, right = (Layout(0, x.shape, tuple(s // x.itemsize for s in x.strides)) for x in (a, b))
     return all(
-        batched_build_logical_cells(left, right, cell, k, (from_a[cell], from_b[cell]))
+        batched_build_logical_cells(left, right, cell, k, (from_a.item(cell), from_b.item(cell)))
         for cell in np.ndindex(from_a.shape)
     )
 
 
 def _tasks(draw: Draw) -> tuple[np.ndarray, int, list[list[np.ndarray]]]:
-    batch = st.lists(st.integers(1, 5), max_size=3)
-    *front, m, n = (
-        *draw(batch, "batch"),
-        *draw(st.tuples(st.integers(1, 40), st.integers(1, 1100))),
-    )
-    depth, out = draw(st.integers(0, 6), "depth"), np.zeros((*front, m, n), np.int8)
+    batch = draw(st.lists(st.integers(1, 5), max_size=3), "batch")
+    matrix = draw(st.tuples(st.integers(1, 40), st.integers(1, 1100)), "rows and columns")
+    depth, out = draw(st.integers(0, 6), "depth"), np.zeros((*batch, *matrix), np.int8)
     tasks = build_tasks(out, out[..., :1], out[..., :1, :], depth, ("", False))
     return out, depth, [[call.out for call in task] for task in tasks]
 

@@ -95,7 +95,8 @@ class Proof(Machine):
     def _operand(self, name: str, contents: Contents, rows: Any, columns: Any) -> View:
         self.contents[name] = contents
         self.bounds[name] = lambda r, c: below(r, rows) & below(c, columns)
-        return View(name, *self.path.shape(f"{name} strides", 2, minimum=None))
+        down, across = self.path.shape(f"{name} strides", 2, minimum=None)
+        return View(name, down, across)
 
     def _any_fold(self, wanted: Mapping[str, Any], rows: Any, columns: Any, depth: Any) -> Fold:
         path, tile, junk = self.path, self.tile, self.junk()
