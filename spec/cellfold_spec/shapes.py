@@ -34,12 +34,12 @@ def aligned(left: Shape, right: Shape) -> list[tuple[int, int]]:
 
 def compatible(left: Shape, right: Shape) -> bool:
     """Two shapes broadcast if, on each axis, the extents are equal or one of them is 1."""
-    return all(a == b or a == 1 or b == 1 for a, b in aligned(left, right))
+    return all(a == b or b == 1 or a == 1 for a, b in aligned(left, right))
 
 
 def broadcast_shape(left: Shape, right: Shape) -> Shape:
     """An extent of 1 takes the other one, even if that is 0."""
-    return tuple(b if a == 1 else a for a, b in aligned(left, right))
+    return tuple(a if a == b or b == 1 else b for a, b in aligned(left, right))
 
 
 def broadcast_index(shape: Shape, index: Index) -> Index:

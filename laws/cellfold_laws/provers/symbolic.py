@@ -49,6 +49,7 @@ class Path(Given):
         self._facts: list[Bool] = []
         self._known: dict[int, bool] = {}
         self._solver, self._told = z3.SimpleSolver(), 0
+        self._solver.set(rlimit=_QUICK_STEPS)
         self._variables: dict[str, Int] = {}
         self._choices: dict[str, int] = {}
         self._hints: list[tuple[Any, Any]] = []
@@ -190,8 +191,10 @@ class Path(Given):
         for fact in self._facts[self._told :]:
             z3.Z3_solver_assert(solver.ctx.ref(), solver.solver, fact.term.as_ast())
         self._told = len(self._facts)
-        solver.set("rlimit", _QUICK_STEPS)
-        answer = solver.check(condition.term)
+        assumed = (z3.Ast * 1)(condition.term.as_ast())  # `Solver.check` spends longer on types.
+        answer = z3.CheckSatResult(
+            z3.Z3_solver_check_assumptions(solver.ctx.ref(), solver.solver, 1, assumed)
+        )
         for attempt in range(3 if patient else 0):
             if answer == z3.unknown:  # From scratch, Z3 simplifies more before it searches.
                 solver = z3.Solver()
