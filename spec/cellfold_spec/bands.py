@@ -5,13 +5,14 @@ images. A band is a run of rows in one image, with a buffer in the order channel
 """
 
 import itertools
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from cellfold_spec.arithmetic import same_bits
 from cellfold_spec.cells import Array, origin_in, rearrange
-from cellfold_spec.law import law
-from cellfold_spec.shapes import Index, position
+from cellfold_spec.law import assume, law
+from cellfold_spec.shapes import Index, is_inside, position
 
 
 class Geometry(NamedTuple):
@@ -142,6 +143,32 @@ def inspection_is_exact(
     if not (each and follow_on(ranges)):
         return not valid and not covers
     return valid and covers == tile(ranges, 0, geometry.batch * geometry.height)
+
+
+@law
+def bands_own_their_buffers(
+    geometry: Geometry, ranges: Sequence[Rows], starts: Sequence[int], lengths: Sequence[int]
+) -> bool:
+    """Covering bands lie one after another in memory: they fill it and share no cell."""
+    assume(tile(ranges, 0, geometry.batch * geometry.height))
+    spans = [Rows(start, start + length) for start, length in zip(starts, lengths, strict=True)]
+    return tile(spans, 0, math.prod(geometry))
+
+
+@law
+def banded_gather_reads_the_same_cell(
+    geometry: Geometry, rows: Rows, local: Index, in_band: int, in_tensor: int
+) -> bool:
+    """A view that keeps the bands reads, in each band's own buffer, the cell that it names.
+
+    The two reads are `in_band` and `in_tensor`. `local` is the band's cell that both must mean.
+    """
+    shape = (geometry.channels, rows.end - rows.first, geometry.width)
+    return (
+        is_inside(shape, local)
+        and in_band == position(shape, local)
+        and in_tensor == position(geometry, cell_of(geometry, rows, local))
+    )
 
 
 @law

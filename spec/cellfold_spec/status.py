@@ -26,7 +26,8 @@ class State:
         return (
             isinstance(other, State)
             and same_bits(self.cells, other.cells)
-            and (self.workers, self.problem, self.fill) == (other.workers, other.problem, other.fill)
+            and (self.workers, self.problem, self.fill)
+            == (other.workers, other.problem, other.fill)
         )
 
 

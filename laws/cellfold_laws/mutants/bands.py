@@ -78,6 +78,27 @@ MUTANTS = [
         ("split_then_gather_is_identity", "banding_never_shows"),
     ),
     Mutant(
+        "band_buffers_overlap",
+        _PLAN,
+        "local_count(geometry, Rows(0, rows.first))",
+        "rows.first * geometry.width",
+        ("bands_own_their_buffers",),
+    ),
+    Mutant(
+        "band_planes_are_as_large_as_images",
+        _BANDING,
+        "view.offset // plane * own_plane + view.offset % plane",
+        "view.offset",
+        ("banded_gather_reads_the_same_cell",),
+    ),
+    Mutant(
+        "columns_may_run_into_the_next_row",
+        _BANDING,
+        "lies_within(across_columns, width)",
+        "lies_within(across_columns, plane)",
+        ("banded_gather_reads_the_same_cell",),
+    ),
+    Mutant(
         "maps_forget_their_bands",
         _BANDING,
         "    return best\n",

@@ -143,11 +143,11 @@ MUTANTS = [
         ("gather_error",),
     ),
     Mutant(
-        "copies_go_through_arithmetic",
+        "copies_lose_the_sign_of_zero",
         _JOB,
         "    def copy(self, out: np.ndarray, source: np.ndarray) -> None:\n",
         "    def copy(self, out: np.ndarray, source: np.ndarray) -> None:\n"
-        "        source = np.asarray(source + np.zeros((), source.dtype))\n",
+        "        source = np.where(source == 0, np.zeros((), source.dtype), source)\n",
         ("layout_keeps_bits", "constructors_keep_bits"),
     ),
 ]

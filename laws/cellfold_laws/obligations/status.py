@@ -35,8 +35,9 @@ def _sticky(**more: Any) -> Any:
 
 
 def _state(tensor: cf.Tensor) -> State:
-    cleared, problem = tensor.check()
-    return State(cleared.numpy(), tensor.workers, problem and problem_of(problem), tensor.fill)
+    cleared, error = tensor.check()
+    problem = None if error is None else problem_of(error)
+    return State(cleared.numpy(), tensor.workers, problem, tensor.fill)
 
 
 def _raised(attempt: Callable[[], Any]) -> Problem | None:

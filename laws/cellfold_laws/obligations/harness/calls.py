@@ -82,7 +82,7 @@ Drawer = Callable[[Pick, Shape], Call]
 
 @st.composite
 def calls(draw: Draw, drawers: Sequence[Drawer], care: Care, shape: Shape | None = None) -> Call:
-    drawer = draw(st.sampled_from(drawers))
+    drawer: Drawer = draw(st.sampled_from(drawers))
     lowest = _LOWEST_RANK.get(drawer, 0) if care == Care.VALID else 0
     return drawer(Pick(draw, care), draw(shapes(range(lowest, 7))) if shape is None else shape)
 

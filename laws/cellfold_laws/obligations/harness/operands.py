@@ -15,8 +15,8 @@ from cellfold_spec.shapes import Shape
 
 ANYHOW = "ranks 0 to 6; arrays of any strides, and banded tensors; inline, threads and processes"
 
-DTYPES = st.sampled_from(dtypes.ALL)
-NUMBERS = st.sampled_from(dtypes.NUMBERS)
+DTYPES: st.SearchStrategy[Any] = st.sampled_from(dtypes.ALL)
+NUMBERS: st.SearchStrategy[Any] = st.sampled_from(dtypes.NUMBERS)
 
 
 def sometimes(draw: Draw, once_in: int) -> bool:
@@ -30,19 +30,16 @@ def shapes(draw: Draw, ranks: range = range(7), cells: int = 200) -> Shape:
     for _ in range(draw(st.sampled_from(ranks))):
         extent = draw(st.sampled_from([2, 1, 3, 2, 3, 4, 5, 7, 17, 67]))
         extents.append(min(extent, max(cells // math.prod(extents), 1)))
-    if extents and sometimes(draw, 8):
+    if extents and sometimes(draw, 5):
         extents[0] = 0
     return tuple(draw(st.permutations(extents)))
 
 
-def arrays(shape: Shape, dtype: np.dtype) -> st.SearchStrategy[Array]:
+@st.composite
+def arrays(draw: Draw, shape: Shape, dtype: np.dtype) -> Array:
     """Ordinary numbers, with none, some or only special ones among them."""
-    return st.tuples(st.integers(0, 2**16), st.sampled_from([0, 0.3, 1])).map(
-        lambda choice: _array(shape, dtype, np.random.default_rng(choice[0]), choice[1])
-    )
-
-
-def _array(shape: Shape, dtype: np.dtype, rng: np.random.Generator, special: float) -> Array:
+    rng = np.random.default_rng(draw(st.integers(0, 2**16)))
+    special = draw(st.sampled_from([0, 0.3, 1]))
     count = math.prod(shape)
     if dtype == dtypes.BOOL:
         return (rng.random(count) < 0.5).reshape(shape)

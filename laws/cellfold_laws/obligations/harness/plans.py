@@ -146,11 +146,11 @@ def prove_cells(
     as many steps as the result has cells, so no step writes a cell twice or writes outside it.
     """
 
-    @z3_proof(law, f"{scope}; each cell is written once", rank=ranks)
+    @z3_proof(law, f"{scope}; row-major operands; each cell is written once", rank=ranks)
     def _(given: Given, rank: int) -> Any:
         facts = arguments(given, rank) | {"capacity": given.integer("capacity")}
         layout = accepted(plan, facts)
-        if given.choose("part", ("the count of steps", "a cell")) != "a cell":
+        if given.choose("about", ("the count of steps", "a cell")) != "a cell":
             return _has_a_step_for_each_cell(layout)
         index, guesses = places(given, facts, layout)
         for (source, read, write), step in guesses:
