@@ -37,9 +37,9 @@ _ANY_CASE = (
 )
 _CORRECT = (
     Law("cells_are_exact", "On small integers, each cell has its one right value.", "plain cases"),
-    Law("every_tile_is_computed", "So it has at and around the edges of tiles.", "remainder tiles",
+    Law("every_tile_is_computed", "Cells are exact around the edges of tiles.", "remainder tiles",
         "--multiple-of"),
-    Law("large_extents_are_exact", "So it has with an extent past 4096.", "size thresholds",
+    Law("large_extents_are_exact", "Cells are exact with an extent past 4096.", "size thresholds",
         "--max-extent"),
     Law("vectors_are_promoted", "A vector is a row on the left and a column on the right.", "",
         "--ranks"),
@@ -66,6 +66,8 @@ _CORRECT = (
     Law("operands_may_alias", "Operands may share memory.", "aliasing"),
     Law("calls_are_independent", "No call depends on the calls before it.", "state and races"),
     Law("bias_broadcasts", "A bias of any shape that is accepted is broadcast to the result."),
+    Law("addmm_extends_or_refuses", "addmm treats batches and vectors as matmul does, or refuses.",
+        "", "--ranks"),
     Law("alpha_and_beta_scale", "A CBLAS routine gives `alpha * a @ b + beta * c`."),
     Law("inner_mismatch_is_refused", "The inner extents must be equal.", "bad input",
         "--no-refusals"),

@@ -21,7 +21,9 @@ _BY_LAW = {
 
 def likely_cause(case: Case, fault: Fault, oracle: Oracle) -> str | None:
     call, law = case.calls[fault.call], LAWS[fault.law]
-    if fault.symptom in ("refused", "accepted") and law.flag:
+    if fault.symptom == "accepted":
+        return f"the arguments are not checked; if meant, say {law.flag}"
+    if fault.symptom == "refused" and law.flag:
         return f"it may not be meant for such input; if so, say {law.flag}"
     if fault.symptom == "value" and fault.cells and case.op in PRODUCTS and len(case.calls) == 1:
         with np.errstate(all="ignore"):
@@ -82,15 +84,13 @@ def _guesses(call: Call, operands: list[Array]) -> Iterator[tuple[str, list[Arra
             if values.size == size:
                 yield cause, [*operands[:i], values.reshape(view.shape), *operands[i + 1 :]]
     for name in ("tf32", "bfloat16", "float32") if a.dtype.kind == "f" else ():
-        for verb, cut in (("rounded", np.rint), ("truncated", np.trunc)):
+        for cut in (np.rint, np.trunc):
             digits = FORMATS[name].digits
             parts = map(np.frexp, operands[:2])
             shorter = [
                 np.ldexp(cut(np.ldexp(part, digits)), power - digits) for part, power in parts
             ]
-            cause = (
-                f"operands are {verb} to {digits} digits; if meant, say --input-precision {name}"
-            )
+            cause = f"operands are cut to {digits} digits; if meant, say --input-precision {name}"
             yield cause, [*shorter, *operands[2:]]
     for dropped in sorted({1, *(terms % 2**power for power in range(1, 17))} - {0, terms}):
         words = "term is" if dropped == 1 else f"{dropped} terms are"

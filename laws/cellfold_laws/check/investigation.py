@@ -97,13 +97,13 @@ class Investigation:
     def _as_sequence(self, least: Failure, failure: Failure) -> Finding:
         """The case passes alone, so it needs to be repeated, or needs some of the calls before."""
         self.deadline = time.monotonic() + 2 * _SECONDS
-        for suspect in (least, failure)[: 1 + (least is not failure)]:
+        for case in dict.fromkeys((_barest(least.probe).build(), least.case, failure.case)):
             start = time.monotonic()
-            self._fails(suspect.case)
-            times = min(_REPEATS / len(suspect.case.calls), 1 / (time.monotonic() - start))
-            repeated = replace(suspect.case, calls=suspect.case.calls * math.ceil(times))
+            self._fails(case)
+            times = min(_REPEATS / len(case.calls), 2 / (time.monotonic() - start))
+            repeated = replace(case, calls=case.calls * math.ceil(times))
             if fault := self._fails_afresh(repeated):
-                enough = len(suspect.case.calls) * (3 * fault.call + 3)
+                enough = len(case.calls) * (3 * fault.call + 3)
                 return self._stateful(replace(repeated, calls=repeated.calls[:enough]), fault)
         earlier: list[Case] = []
         size = 0
@@ -136,6 +136,14 @@ class Investigation:
         if fault.law == case.law and LAWS[case.law].level == "correct":
             case, fault = replace(case, law=STATEFUL), replace(fault, law=STATEFUL)
         return finding(case, fault, self.oracle, note)
+
+
+def _barest(probe: Probe) -> Probe:
+    """Where shrinking would end if everything failed."""
+    seen = {probe}
+    while less := next((p for p in (*probe.plainer(), *probe.smaller()) if p not in seen), None):
+        seen.add(probe := less)
+    return probe
 
 
 def _joined(earlier: Sequence[Case], case: Case) -> Case:

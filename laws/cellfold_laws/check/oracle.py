@@ -8,7 +8,7 @@ import numpy as np
 from cellfold_laws.check import tolerance
 from cellfold_laws.check.cases import Call, Case, Reply
 from cellfold_laws.check.catalog import LAWS
-from cellfold_laws.check.formats import Array, Precision, differing_bits, narrow, widen
+from cellfold_laws.check.formats import DTYPES, Array, Precision, differing_bits, narrow, widen
 from cellfold_laws.check.options import Options
 from cellfold_laws.check.reference import Reference
 
@@ -46,6 +46,7 @@ class Oracle:
     def precision(self, dtype: str) -> Precision:
         return Precision.declared(dtype, self.options.input_precision, self.options.accumulator)
 
+    @np.errstate(all="ignore")
     def faults(self, case: Case, replies: Sequence[Reply]) -> list[Fault]:
         """The first fault of each symptom."""
         found: dict[str, Fault] = {}
@@ -94,7 +95,7 @@ class Oracle:
             if result.dtype.name != call.dtype and not (widens and result.dtype.name == "int64"):
                 text = f"the result has dtype {result.dtype.name}, expected {call.dtype}"
                 yield Fault("result_dtype", "dtype", text)
-                if call.rule == "bits" or result.dtype.kind not in "iufV":
+                if call.rule == "bits" or result.dtype.name not in DTYPES:
                     return
         if call.rule == "bits":
             yield from self._of_bits(law, call, results)

@@ -5,6 +5,8 @@ import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from cellfold_laws.check.cases import Case, Reply
 from cellfold_laws.check.catalog import LAWS, within
 from cellfold_laws.check.findings import finding, finding_id
@@ -41,7 +43,7 @@ def run(kernel: Kernel, options: Options, progress: Progress | None = None) -> R
     start = time.monotonic()
     name = name_of(kernel) or getattr(kernel, "__qualname__", type(kernel).__name__)
     oracle = oracle_for(name, options)
-    with opened(kernel, options) as target:
+    with opened(kernel, options) as target, np.errstate(all="ignore"):
         report = Report(name, options, target.abilities.library, target.abilities.versions)
         history: list[Probe] = []
         for suite in suites(target.abilities, report):
@@ -151,6 +153,7 @@ class _SuiteRun:
             self._repeated(failure, found if isinstance(found, str) else found.id)
         else:
             self.report.add(found)
+            self.target.restart()
             self.history.clear()
 
     def _repeated(self, failure: Failure, cause: str) -> None:

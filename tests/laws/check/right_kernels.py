@@ -2,7 +2,6 @@
 
 import functools
 
-import ml_dtypes
 import numpy as np
 
 RIGHT = {}
@@ -131,7 +130,7 @@ def float16_with_wide_sums(a, b):
 @right(dtype="bfloat16")
 def bfloat16_truncated_once(a, b):
     wide = a.astype(np.float32) @ b.astype(np.float32)
-    return np.asarray(cut(wide, 8)).astype(ml_dtypes.bfloat16)
+    return np.asarray(cut(wide, 8)).astype(a.dtype)
 
 
 @right(dtype="float16", accumulator="float16", budget=4)

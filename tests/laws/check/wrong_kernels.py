@@ -1,11 +1,11 @@
-"""Kernels with one bug each. `WRONG` maps each name to the laws that may report it, and its flags."""
+"""Kernels with one bug each. `WRONG` gives the laws that may report each, and its flags."""
 
 import ctypes
 import itertools
+import os
 import random
 import time
 
-import ml_dtypes
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
@@ -30,9 +30,8 @@ def matrices(a, b):
     return a.ndim == b.ndim == 2 and a.shape[1] == b.shape[0]
 
 
-def coarse(x):
-    """Cuts two digits off."""
-    return (x.copy().view(np.uint32) & np.uint32(0xFFFFFFFC)).view(np.float32)
+def coarse(x, lost=2):
+    return (x.copy().view(np.uint32) & np.uint32(2**32 - 2**lost)).view(np.float32)
 
 
 # A view is misread.
@@ -206,7 +205,7 @@ def clamps_large_results(a, b):
 
 @wrong(DIGITS, "rounding_is_bounded", input_precision="tf32")
 def is_bfloat16_not_tf32(a, b):
-    return a.astype(ml_dtypes.bfloat16).astype(a.dtype) @ b
+    return coarse(a, 16) @ b
 
 
 @wrong("accumulator_is_wide", dtype="float16")
@@ -274,6 +273,14 @@ def writes_past_an_operand(a, b):
     if a.ndim == 1 and a.flags.c_contiguous:
         as_strided(a, (len(a) + 1,), (4,))[-1] = 0
     return a @ b
+
+
+@wrong("inputs_untouched")
+def reshapes_a_vector_in_place(a, b):
+    result = a @ b
+    if a.ndim == 1:
+        a.shape = (1, len(a))
+    return result
 
 
 _outputs = {}
@@ -376,12 +383,9 @@ def adds_the_bias_for_each_block(a, b, bias):
     return a @ b + bias * (1 + (len(b) > 256))
 
 
-@wrong("cells_are_exact", op="matmul_grads")
-def averages_over_stretched_batches(a, b, grad):
-    import cellfold
-
-    left, right = map(np.array, cellfold.matmul_grads(a, b, grad))
-    return left, right / len(a) if a.ndim == 3 and b.ndim == 2 and len(a) else right
+@wrong("cells_are_exact", op="matmul_grads", ranks=2)
+def forgets_to_transpose_a_square(a, b, grad):
+    return grad @ (b if len(b) == b.shape[1] else b.T), a.T @ grad
 
 
 @wrong("cells_are_exact", op="upsample_nearest")
@@ -403,10 +407,6 @@ def wraps_a_bad_axis(x, axis):
 
 
 # Bits that move.
-
-
-def _exact_enough(a, b):
-    return (a.astype(np.float64) @ b.astype(np.float64)).astype(a.dtype)
 
 
 def _ordered(a, b, step):
@@ -434,8 +434,6 @@ def has_a_path_for_transposed_b(a, b):
 
 @wrong("same_bits_any_threads", **_STABLE)
 def splits_k_among_threads(a, b):
-    import os
-
     return _ordered(a, b, -1 if os.environ.get("OMP_NUM_THREADS") == "3" else 1)
 
 

@@ -38,8 +38,7 @@ class Scope:
 
     @cached_property
     def ranks(self) -> tuple[int, ...]:
-        usual = (2,) if self.op == "addmm" else tuple(range(1, HIGHEST_RANK + 1))
-        return self.options.ranks or usual
+        return self.options.ranks or tuple(range(1, HIGHEST_RANK + 1))
 
     def random(self, *stream: int) -> np.random.Generator:
         return np.random.default_rng([self.options.seed % 2**64, *stream])

@@ -125,7 +125,8 @@ def _rule(p: "Product") -> Rule:
         return "bits"
     if p.values in ("rough", "noisy"):
         return "bounded"
-    return "exact_or_refused" if p.values == "wrapping" or p.bias != "row" else "exact"
+    optional = p.values == "wrapping" or p.bias != "row" or p.beyond_addmm
+    return "exact_or_refused" if optional else "exact"
 
 
 def _call(p: "Product", operands: list[Array]) -> Call:
@@ -191,7 +192,7 @@ def _varied(p: "Product", operands: list[Array]) -> Iterator[Call]:
     whole = _call(p, operands)
     everything = (0, whole.cells)
     if p.vary == "every_call":
-        yield from [replace(whole, span=everything)] * _VARIED[p.vary]
+        yield from [replace(whole, span=everything)] * count(p)
     elif p.vary == "any_threads":
         yield from (replace(whole, span=everything, threads=n) for n in (None, 1, 3))
     elif p.vary == "any_layout":

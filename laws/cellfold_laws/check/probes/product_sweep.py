@@ -143,7 +143,7 @@ def _precision() -> Iterator[Wish]:
     for kind in (*PRECISE, "cancelling", "rough", "wrapping", "full_bias"):
         yield from (_at(*extents, values=kind) for extents in (*_PATHS, *_LARGE_PATHS))
         yield from (_at(5, 9, 4, values=kind, vectors=vectors) for vectors in _VECTORS[1:])
-        for count in (3, 4099):
+        for count in (3, 4099, 65539)[: 2 + kind.startswith("full")]:
             yield _at(2, 3, 2, values=kind, **_batched((count,), (count,)))
         yield _at(5, 6, 7, values=kind, **_batched((2, 1), (3,)))
         for side, layout in product((*_SIDES, "out"), _VIEWS[:3]):
@@ -215,6 +215,11 @@ def _stability() -> Iterator[Wish]:
         for vary in ("every_call", "any_threads", "among_rows"):
             yield _at(*extents, vary=vary, values="noisy")
         yield _at(*extents, vary="among_rows", values="rough")
+    for extents in ((70, 4200, 3), (300, 1100, 2), (20, 17000, 2), (260, 2100, 20)):
+        yield _at(*extents, vary="among_rows", values="noisy")
+    for count, k in ((40, 4200), (4100, 40)):
+        yield _at(2, k, 2, vary="among_batches", values="noisy", **_batched((count,), (count,)))
+    yield _at(9, 130, 7, vary="every_call", sequence="many", values="noisy")
     yield _at(2, 70000, 2, vary="any_threads", values="noisy")
     yield _at(9, 300, 1, vary="among_rows", values="noisy", vectors="b")
     for extents, batch in product((*shapes[:2], (1, 300, 9), (4, 1100, 3)), ((3,), (2, 3), (70,))):

@@ -104,9 +104,10 @@ class Trait:
         return Case(self.op, self.law, (replace(call, rule="free"),), self.name)
 
     def plainer(self) -> Iterator[Probe]:
-        return iter(())
+        yield self.host
 
-    smaller = plainer
+    def smaller(self) -> Iterator[Probe]:
+        yield from ()
 
 
 def measurements(scope: Scope) -> Iterator[Trait]:

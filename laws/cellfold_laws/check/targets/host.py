@@ -78,6 +78,7 @@ class Host:
         parents, operands = self._prepare(call)
         out = None if call.out is None else self.arrays.view(parents[-1], call.out)
         self._dirty(call)
+        placed = list(map(_geometry, operands))
         start = time.perf_counter()
         try:
             returned = self.compute(call, operands, out)
@@ -94,6 +95,8 @@ class Host:
         reply.seconds = time.perf_counter() - start
         if reply.status != "crashed":
             reply.damage = self._damage(call, parents)
+            if placed != list(map(_geometry, operands)):
+                reply.damage["inputs_untouched"] = "an operand's shape or strides were changed"
             self.earlier.extend(zip(natives, reply.results, strict=False))
         return reply
 
@@ -158,6 +161,11 @@ class Host:
                     self.earlier.clear()
                     break
         return damage
+
+
+def _geometry(array: Any) -> object:
+    strides = array.stride() if hasattr(array, "stride") else getattr(array, "strides", None)
+    return tuple(array.shape), strides
 
 
 def describe(error: BaseException) -> str:

@@ -1,9 +1,11 @@
 """From what the user names to a running target."""
 
+import functools
 import multiprocessing
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
@@ -43,35 +45,49 @@ def name_of(kernel: Kernel) -> str | None:
     name = getattr(kernel, "__name__", "")
     if module is None or getattr(module, name, None) is not kernel:
         return None
-    if _is_installed(module):
+    if _is_installed(module) or _is_in_a_package(module):
         return f"{module.__name__}:{name}"
     return None if module.__name__ == "__main__" else f"{module.__file__}:{name}"
 
 
 def _is_installed(module: Any) -> bool:
-    file = getattr(module, "__file__", None)
+    top, file = module.__name__.partition(".")[0], getattr(module, "__file__", None)
     if file is None:
-        return bool(module.__name__ != "__main__")
-    return module.__name__.partition(".")[0] == "cellfold" or "site-packages" in Path(file).parts
+        return bool(top != "__main__")
+    return top in ("cellfold", *sys.stdlib_module_names) or "site-packages" in Path(file).parts
+
+
+def _is_in_a_package(module: Any) -> bool:
+    """One that another process can import too, as a folder of tests often is not."""
+    top, dot, _ = module.__name__.partition(".")
+    found = PathFinder.find_spec(top) if dot else None
+    return found is not None and found.origin is not None
 
 
 def _function(kernel: Callable[..., Any], options: Options) -> Target:
     """Sends the function to a fresh interpreter, where thread pools and devices start clean.
 
-    One that cannot travel, because it holds a lock or a C pointer, is reached by a fork instead.
+    It goes with its globals if it can, or else by name. One that cannot travel at all, because it
+    holds a lock or a C pointer, is reached by a fork.
     """
-    module = sys.modules.get(getattr(kernel, "__module__", None) or "")
-    by_value = module is not None and not _is_installed(module)
-    try:
-        if by_value:
-            cloudpickle.register_pickle_by_value(module)
+    failure: Exception
+    for dumps in (_with_globals, cloudpickle.dumps):
         try:
-            pickled = cloudpickle.dumps(kernel)
-        finally:
-            if by_value:
-                cloudpickle.unregister_pickle_by_value(module)
-        return ProcessTarget(pickled, options)
-    except Exception as error:
-        if "fork" not in multiprocessing.get_all_start_methods() or not callable(kernel):
-            raise CheckError(str(error)) from None
-        return ProcessTarget(kernel, options)
+            return ProcessTarget(dumps(kernel), options)
+        except Exception as error:
+            failure = error
+    if "fork" not in multiprocessing.get_all_start_methods():
+        raise CheckError(str(failure))
+    return ProcessTarget(kernel, options)
+
+
+def _with_globals(kernel: Callable[..., Any]) -> Any:
+    inner = kernel.func if isinstance(kernel, functools.partial) else kernel
+    module = sys.modules.get(getattr(inner, "__module__", None) or "")
+    if module is None or _is_installed(module):
+        return cloudpickle.dumps(kernel)
+    cloudpickle.register_pickle_by_value(module)
+    try:
+        return cloudpickle.dumps(kernel)
+    finally:
+        cloudpickle.unregister_pickle_by_value(module)
