@@ -30,7 +30,7 @@ LOG_ERFC = (
     8.235605e-5,
 )
 
-WORST_ULPS = {"exp": 2.0, "tanh": 2.0, "erf": 2.0}
+WORST_ULPS = {"exp": 0.991, "tanh": 1.333, "erf": 1.315}
 """The largest error of each function over every float32, rounded up."""
 
 

@@ -46,7 +46,7 @@ def tanh(t: Any) -> Tensor:
 
 @composite
 def erf(t: Any) -> Tensor:
-    """Within 1.3 ulp, and the same bits on every machine."""
+    """Within 1.4 ulp, and the same bits on every machine."""
     return _map("erf", transcendental.erf, t)
 
 
