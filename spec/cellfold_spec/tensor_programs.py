@@ -143,10 +143,20 @@ class Place:
     axis: int
     starts: tuple[int, ...]
 
+    def corners(self) -> Iterator[tuple[Operand, Shape]]:
+        for part, start in zip(self.parts, self.starts, strict=True):
+            yield part, tuple(start if axis == self.axis else 0 for axis in range(len(part.shape)))
+
+    def fits(self, shape: Shape) -> bool:
+        return all(
+            0 <= first <= limit - extent
+            for part, corner in self.corners()
+            for first, extent, limit in zip(corner, part.shape, shape, strict=True)
+        )
+
     def cell(self, machine: Machine, index: Index) -> Word:
         word = NOTHING
-        for part, start in zip(self.parts, self.starts, strict=True):
-            corner = tuple(start if axis == self.axis else 0 for axis in range(len(index)))
+        for part, corner in self.corners():
             word = Pad(part, corner, word).cell(machine, index)
         return word
 
@@ -192,6 +202,8 @@ Operation = Literal | Get | Set | Broadcast | Pad | Place | MapReduce
 
 def cells(machine: Machine, shape: Shape, operation: Operation) -> Iterator[tuple[Index, Word]]:
     """Each index of an operation's result, once, with its cell."""
+    if isinstance(operation, Place) and not operation.fits(shape):
+        raise Fault("a part lies outside the result")
     if not isinstance(operation, MapReduce):
         return ((index, operation.cell(machine, index)) for index in indices(shape))
     reached = [tuple(operation.out_map(outer)) for outer in indices(operation.loops)]

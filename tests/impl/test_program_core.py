@@ -1,5 +1,7 @@
 """get, set, map_reduce, conv2d and max_pool2d, run eagerly."""
 
+import operator
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -126,6 +128,36 @@ def test_a_sum_of_products_runs_on_the_matmul_kernel(monkeypatch, dtype, turned)
     assert calls
     expected = cf.matmul(a[:, ::-1], b.T).numpy()
     assert same_bits(result, np.moveaxis(expected, 2, 0) if turned else expected)
+
+
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(st.data())
+def test_any_strided_sum_of_products_is_right(data):
+    extents = st.lists(st.sampled_from([3, 1, 2, 9]), max_size=3).map(tuple)
+    loops, reduction = data.draw(extents), data.draw(extents.filter(len))
+    points = np.indices(loops + reduction)
+    order = data.draw(st.permutations(range(len(loops))))
+    parts, maps = [], []
+    for _ in range(2):
+        weights = [data.draw(st.sampled_from([0, 1, 0, -1, 3, 9])) for _ in points]
+        offsets = np.tensordot(weights, points, 1)
+        start = -offsets.min()
+        parts.append(normal(np.ptp(offsets) + 1, dtype="int32"))
+        maps.append(lambda *at, w=weights, o=start: sum(map(operator.mul, at, w)) + o)
+    terms = parts[0][maps[0](*points)] * parts[1][maps[1](*points)]
+    expected = terms.reshape(*loops, -1).sum(-1).transpose(order)
+    with cf.context(engine="threads", workers=2, always_split=data.draw(st.booleans())):
+        result = cf.map_reduce(
+            parts,
+            lambda total, x, y: total + x * y,
+            0,
+            shape=expected.shape,
+            loops=loops,
+            reduction=reduction,
+            maps=maps,
+            out_map=lambda *at: [loops[n] - 1 - at[n] if n == 1 else at[n] for n in order],
+        )
+    assert np.array_equal(result, np.flip(expected, order.index(1)) if 1 in order else expected)
 
 
 indices = st.recursive(

@@ -9,6 +9,7 @@ from cellfold.engine import memory, schedule, settings
 from cellfold.engine.calls import Call
 from cellfold.engine.schedule import Route
 from cellfold.plan.build import depth_for, read_box, slices, split
+from cellfold.plan.elements import even_tile
 from cellfold.plan.shapes import Shape, padded
 from cellfold.plan.views import View
 
@@ -81,7 +82,7 @@ def spread(
                 )
                 for box in boxes
             ]
-            for boxes in split(out.shape, leading_tile(out.shape, 2**depth), depth)
+            for boxes in split(out.shape, even_tile(out.shape, depth), depth)
         ]
     )
 
@@ -92,13 +93,3 @@ def choose(workers: int, seconds: float, out: Row, inputs: Sequence[Row]) -> Rou
     if route.parallel and any(row is out for row in inputs):
         return route._replace(engine="threads")
     return route
-
-
-def leading_tile(shape: Shape, pieces: int) -> Shape:
-    """A tile that cuts a shape into about that many pieces or more, along its first axes."""
-    tile = []
-    for extent in shape:
-        cuts = pieces if extent % pieces == 0 or extent >= 8 * pieces else extent
-        tile.append(-(-extent // cuts))
-        pieces = -(-pieces // cuts)
-    return tuple(tile)

@@ -10,6 +10,7 @@ from cellfold.kernel.indexed import IndexedRecipe, fold_indexed
 from cellfold.kernel.loops import copy_into, fold_into, map_into
 from cellfold.plan.affine import counters
 from cellfold.plan.build import depth_for, split
+from cellfold.plan.elements import even_tile
 from cellfold.plan.layout import Move
 from cellfold.plan.loops import Axis, coalesce
 from cellfold.plan.shapes import Shape, count_of
@@ -20,7 +21,6 @@ from cellfold.program.dispatch import (
     Job,
     Row,
     choose,
-    leading_tile,
     spread,
     window,
 )
@@ -120,7 +120,7 @@ def _indexed(nest: Nest, walk: Straight) -> Job:
             part, skipped = cells[first * run_length : end * run_length], first * run_length
             return Call(fold_indexed, part, tuple(inputs), (recipe, first, end, skipped))
 
-        tasks = split((turns,), leading_tile((turns,), 2**depth), depth)
+        tasks = split((turns,), even_tile((turns,), depth), depth)
         route.run([[call(*span) for (span,) in boxes] for boxes in tasks])
 
     return run

@@ -158,8 +158,8 @@ class Simulation:
 
     def prove_compute(self, out: Operand, operation: Operation, value: str) -> None:
         assert not isinstance(operation, MapReduce)
-        if isinstance(operation, Place):
-            _require_parts_fit(out, operation)
+        if isinstance(operation, Place) and not operation.fits(out.shape):
+            raise Failure(f"it lays a part outside {out.name}", certain=True)
         reader = Reader(self.memory)
         self.prove_cells(out, lambda at: operation.cell(reader, at), reader, value)
         if any(access.operand.name == out.name for access in reader.accesses):
@@ -239,8 +239,13 @@ class Simulation:
                     raise Failure(reason, certain=False)
 
     def prove(self, point: Point, claims: Sequence[Claim], *readers: Reader) -> None:
-        """Positions that have passed a check are known to be in range."""
+        """Positions that have passed a check are known to be in range.
+
+        Z3 may give a computed position a value that no input does, so a fault then needs a witness.
+        """
         words = [access.word for reader in readers for access in reader.accesses]
+        if self.source.demands:
+            claims = [claim._replace(fault=False) for claim in claims]
         self.prover.prove(point, claims, self.checked.about(words))
 
 
@@ -288,12 +293,3 @@ def _same(formula: Term, value: str, cell: Point, ours: Reader, theirs: Reader) 
             f"{theirs.show(model)}, and this from {ours.show(model)}"
         ),
     )
-
-
-def _require_parts_fit(out: Operand, place: Place) -> None:
-    for part, start in zip(place.parts, place.starts, strict=True):
-        corner = [start if axis == place.axis else 0 for axis in range(len(part.shape))]
-        axes = zip(corner, part.shape, out.shape, strict=True)
-        if not all(0 <= first <= limit - extent for first, extent, limit in axes):
-            reason = f"it writes {part.name} from {out.name}{corner}, out of bounds"
-            raise Failure(reason, certain=True, cell=tuple(corner))
