@@ -8,14 +8,16 @@ from laws.check.right_kernels import RIGHT
 from laws.check.wrong_kernels import WRONG
 
 SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 10))]
-#: These take the same paths through the checker as others do, so the default run leaves them out.
-SIMILAR = {"reversed_fold", "flushing", "float16_throughout", "wide_accumulator", "integers"}
+RUNS = [
+    (0, "quick"),
+    *(pytest.param(seed, "default", marks=pytest.mark.slow) for seed in range(10)),
+]
 LEVELS = {"left_fold": ("bitwise", "plain"), "fused": ("bitwise", "fused")}
 LEVELS |= {"reversed_fold": ("invariant", None), "pairwise": ("invariant", None)}
 
 
-@pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("name", WRONG)
+@pytest.mark.parametrize("seed", SEEDS)
 def test_a_wrong_kernel_is_caught_by_its_law(name, seed, tmp_path):
     laws, flags = WRONG[name]
     target = f"{wrong_kernels.__file__}:{name}"
@@ -26,12 +28,11 @@ def test_a_wrong_kernel_is_caught_by_its_law(name, seed, tmp_path):
     assert finding.law in [again.law for again in replay(finding.path, target).findings]
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name in SIMILAR)) for name in RIGHT]
-)
-def test_a_right_kernel_raises_no_alarm(name, seed, tmp_path):
-    report = check(f"{right_kernels.__file__}:{name}", seed=seed, save_dir=tmp_path, **RIGHT[name])
+@pytest.mark.parametrize("name", RIGHT)
+@pytest.mark.parametrize(("seed", "effort"), RUNS)
+def test_a_right_kernel_raises_no_alarm(name, seed, effort, tmp_path):
+    target = f"{right_kernels.__file__}:{name}"
+    report = check(target, seed=seed, effort=effort, save_dir=tmp_path, **RIGHT[name])
     assert [finding.message for finding in report.findings] == []
     assert report.verdict == "passed"
     if name in LEVELS:

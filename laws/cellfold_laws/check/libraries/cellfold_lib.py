@@ -2,7 +2,6 @@
 
 import operator
 from collections.abc import Sequence
-from importlib.metadata import version
 from typing import Any
 
 import cellfold as cf
@@ -17,7 +16,7 @@ _OPERATORS = (operator.add, operator.sub, operator.mul, operator.truediv)
 
 class Adapter(Library):
     mutable = True
-    version = version("cellfold")
+    version = cf.__version__
 
     def operations(self) -> tuple[str, ...]:
         return tuple(op for op in OPERATIONS if op in (*ARITHMETIC, "chain") or hasattr(cf, op))

@@ -88,7 +88,8 @@ def signature(
     op: str, inputs: Sequence[Any], arguments: dict[str, Any]
 ) -> tuple[list[Any], dict[str, Any]]:
     """The arguments of an operation, placed as cellfold's own function of that name takes them."""
-    keywords = {name: arguments[name] for name in ("mode", "value", "fused") if name in arguments}
+    keywords: dict[str, Any]
+    keywords = {name: v for name, v in arguments.items() if name in ("mode", "value", "fused")}
     given = [value for name, value in arguments.items() if name not in keywords]
     given = [tuple(value) if isinstance(value, list) else value for value in given]
     if op == "concat":

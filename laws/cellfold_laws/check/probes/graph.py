@@ -202,7 +202,7 @@ class Graph:
         if self.op == "sum" and data.size:
             return np.asarray(data * _one_along(random, shape, self.steps[0].arguments["axis"]))
         if self.op == "matmul_grads" and index == 2 and data.size:
-            return np.arange(data.size).reshape(shape) == random.integers(data.size)
+            return np.asarray(np.arange(data.size) == random.integers(data.size)).reshape(shape)
         return data
 
     def plainer(self) -> Iterator["Graph"]:

@@ -147,6 +147,8 @@ class Product:
 
     def plainer(self) -> Iterator["Product"]:
         changes: list[dict[str, Any]] = [{"scope": self.scope.usual or self.scope}]
+        for step in product_calls.shapes_in_turn(self):
+            changes.append({"sequence": "", "m": step.m, "k": step.k, "n": step.n})
         changes += [{"alias": "", **_APART.get(self.alias, {})}]
         changes += [{name: plain} for name, plain in _PLAIN.items()]
         changes.append({"left_batch": (), "right_batch": ()})

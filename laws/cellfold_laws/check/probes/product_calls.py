@@ -54,13 +54,18 @@ def calls(p: "Product") -> Iterator[Call]:
         yield from [_single(p, random) for _ in range(3)] * (SEQUENCES["many"] // 3)
     elif p.sequence == "refill":
         yield from _refilled(p, random)
-    elif p.sequence in ("grow", "reshape"):
-        small = p.but(m=p.m // 3 + 1, k=p.k // 3 + 1, n=p.n // 3 + 1) or p
-        turned = [p.but(m=p.n, n=p.m), p.but(m=p.k, k=p.m), p.but(k=p.k + 1)]
-        steps = [small, p, small, p, small] if p.sequence == "grow" else [p, *turned]
-        yield from (_single(step or p, random) for step in steps)
     else:
-        yield from (_single(p, random) for _ in range(count(p)))
+        yield from (_single(step, random) for step in shapes_in_turn(p) or [p] * count(p))
+
+
+def shapes_in_turn(p: "Product") -> list["Product"]:
+    """The calls of a sequence whose extents change."""
+    if p.sequence == "grow":
+        small = p.but(m=p.m // 3 + 1, k=p.k // 3 + 1, n=p.n // 3 + 1) or p
+        return [small, p, small, p, small]
+    if p.sequence == "reshape":
+        return [p, p.but(m=p.n, n=p.m) or p, p.but(m=p.k, k=p.m) or p, p.but(k=p.k + 1) or p]
+    return []
 
 
 def _single(p: "Product", random: Generator) -> Call:

@@ -30,7 +30,7 @@ _LARGE_PATHS = (
 )  # fmt: skip
 
 
-def _at(m: int, k: int, n: int, **features: Any) -> Wish:
+def _at(m: int, k: int, n: int, /, **features: Any) -> Wish:
     return {"m": m, "k": k, "n": n, **features}
 
 
@@ -198,11 +198,11 @@ def _bad() -> Iterator[Wish]:
         ((2, 3), (2,)),
         ((6,), (2, 3)),
     )
-    for (one, other), extents in product(
+    for (one, another), extents in product(
         (*pairs, ((2, 2, 2), (3, 2, 2))), ((2, 3, 4), (0, 3, 2), (2, 0, 2), (2, 3, 0))
     ):
-        yield _at(*extents, flaw="batch", **_batched(one, other))
-        yield _at(*extents, flaw="batch", **_batched(other, one))
+        yield _at(*extents, flaw="batch", **_batched(one, another))
+        yield _at(*extents, flaw="batch", **_batched(another, one))
     for sides, size, vectors in product(("a", "b", "ab"), (2, 1, 0), ("", "ab")):
         yield _at(size, size, size, flaw=f"scalar {sides}", vectors=vectors)
     yield from (_at(3, 2, n, flaw="bias") for n in (2, 8))

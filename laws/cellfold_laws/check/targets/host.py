@@ -29,6 +29,7 @@ Source = str | bytes | Callable[..., Any]
 class Host:
     def __init__(self, source: Source, options: Options) -> None:
         place, _, name = source.rpartition(":") if isinstance(source, str) else ("", "", "")
+        self.operands: Callable[..., list[Any]]
         self.compute: Callable[..., Any]
         if isinstance(source, str) and not place:
             self._load_library(source, options)

@@ -9,7 +9,7 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
+import cloudpickle  # type: ignore[import-untyped]
 
 from cellfold_laws.check.options import CheckError, Options
 from cellfold_laws.check.targets.process import ProcessTarget

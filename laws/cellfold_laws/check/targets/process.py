@@ -6,6 +6,7 @@ import multiprocessing
 import os
 import pickle
 import queue
+import re
 import signal
 import subprocess
 import sys
@@ -49,17 +50,15 @@ def kill_group(pid: int) -> None:
 
 def ending(code: int | None, log: IO[bytes]) -> str:
     """How a process ended, with the last of what it wrote."""
-    log.seek(max(log.seek(0, os.SEEK_END) - 2000, 0))
-    lines = [line.strip() for line in log.read().decode(errors="replace").splitlines()]
-    fatal = next((i for i, line in enumerate(lines) if line.startswith("Fatal Python")), None)
-    said = (
-        [line for line in lines[fatal:] if line.startswith("File")][:1] if fatal is not None else []
-    )
-    said = said or [line for line in lines if line][-1:]
-    how = (
-        f"was killed by {signal.strsignal(-code)!r}" if code and code < 0 else f"exited with {code}"
-    )
-    return f"the process {how}" + "".join(f"; its last output: {line[:200]}" for line in said)
+    log.seek(max(log.seek(0, os.SEEK_END) - 20_000, 0))
+    output, _, stack = log.read().decode(errors="replace").partition("Fatal Python error")
+    text = f"the process exited with {code}"
+    if code is not None and code < 0:
+        text = f"the process was killed by {signal.strsignal(-code)!r}"
+    if place := re.search(r'([^/"]+)", line (\d+)', stack):
+        text += f" at {place[1]}:{place[2]}"
+    last = output.strip().splitlines()[-1:]
+    return text + "".join(f"; its last output: {line[:200]}" for line in last)
 
 
 class Worker:
