@@ -39,8 +39,8 @@ MUTANTS = [
     Mutant(
         "shapes_print_without_spaces",
         _ERRORS,
-        "', '.join(map(str, shape))",
-        "','.join(map(str, shape))",
+        "', '.join(extents)",
+        "','.join(extents)",
         ("problem_text",),
     ),
     Mutant(

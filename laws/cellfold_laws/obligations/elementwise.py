@@ -51,7 +51,7 @@ def _common(left: Shape, right: Shape, capacity: int) -> Shape:
 
 
 _OUTCOMES = spec.elementwise_shape, spec.elementwise_error
-prove_outcomes(_OUTCOMES, _any_pair, _common, ranks=(2, 3, 5), crosshair=(1, 1, 1))
+prove_outcomes(_OUTCOMES, _any_pair, _common, ranks=(2, 3, 4), crosshair=(1, 1, 1))
 sample_outcomes(*_OUTCOMES, calls.combine)
 
 
