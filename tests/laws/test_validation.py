@@ -86,7 +86,7 @@ TRAPS = {
     "concat_offsets_do_not_add_up": lambda x, _: cf.concat([x[:2], x[:1], x], 0),
     "wrong_axis_folded": lambda x, _: cf.get(x[:, None], (2, 0, 1)),
     "input_overwritten": lambda x, _: cf.set(x, (0, 0), 5),
-    "computed_position_unchecked": lambda x, i: cf.get(x[:2, :1], (0, i)),
+    "computed_position_unchecked": lambda x, i: cf.get(x, (0, i)),
 }
 
 

@@ -1,14 +1,14 @@
 """Look for inputs on which two programs really differ, once a proof has failed."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from cellfold.errors import InvalidArgument
 from cellfold.program.buffers import Lowered
 from cellfold.program.running import Runner, evaluate
-from cellfold.program.tensors import MapReduce, Program, Value
+from cellfold.program.tensors import Get, MapReduce, Program, Set, Value
 from cellfold_laws.validation.concrete import spec_results
 from cellfold_laws.validation.result import Witness
 from cellfold_spec.tensor_programs import Fault, IndexOutOfRange
@@ -43,20 +43,42 @@ def find_witness(program: Program, lowered: Lowered) -> Witness | None:
 
         return by_spec if steps <= _SPEC_STEPS else by_cellfold
 
-    random = np.random.default_rng(0)
-    for trial in range(_TRIALS):
-        inputs = tuple(_sample(value, trial, random) for value in program.parameters)
+    for inputs in _trials(program):
         expected, actual = (_outcome(runner(form), inputs) for form in (program, lowered))
         if difference := _difference(expected, actual):
             return Witness(inputs, difference)
     return None
 
 
+def _trials(program: Program) -> Iterator[tuple[np.ndarray, ...]]:
+    """Random inputs, and then with every integer scalar at the end of an axis that it may index."""
+    random = np.random.default_rng(0)
+    for trial in range(_TRIALS):
+        yield tuple(_sample(value, trial, random) for value in program.parameters)
+    ends = {
+        end
+        for it in program.definitions
+        if isinstance(it.operation, Get | Set)
+        for at, extent in zip(it.operation.index, it.operation.tensor.shape, strict=True)
+        if isinstance(at, Value)
+        for end in (extent - 1, extent)
+    }
+    for end in sorted(ends)[: 2 * _TRIALS]:
+        yield tuple(
+            np.full(it.shape, end).astype(it.dtype) if _is_position(it) else _sample(it, 1, random)
+            for it in program.parameters
+        )
+
+
+def _is_position(value: Value) -> bool:
+    return value.dtype.kind == "i" and value.count == 1
+
+
 def _sample(value: Value, trial: int, random: np.random.Generator) -> np.ndarray:
     """Small distinct numbers first, which are easy to read. Positions start at 0 and grow."""
     if value.dtype == bool:
         return np.asarray(random.integers(0, 2, value.shape), bool)
-    if value.dtype.kind == "i" and value.count == 1:
+    if _is_position(value):
         return np.full(value.shape, random.integers(0, 1 + trial**2), value.dtype)
     if trial == 0:
         return (
