@@ -20,7 +20,7 @@ from cellfold.storage import Storage
 
 PICKLE_FORMAT = 1
 
-_OPERATOR_UFUNCS = frozenset({
+OPERATOR_UFUNCS = frozenset({
     "matmul", "add", "subtract", "multiply", "divide", "bitwise_and", "bitwise_or", "bitwise_xor",
     "less", "less_equal", "greater", "greater_equal", "equal", "not_equal",
 })  # fmt: skip
@@ -159,7 +159,7 @@ class Tensor(Operators):
         """`array + tensor` and its like are cellfold's. Other ufuncs are NumPy's, on a view."""
         import cellfold
 
-        if method == "__call__" and not options and ufunc.__name__ in _OPERATOR_UFUNCS:
+        if method == "__call__" and not options and ufunc.__name__ in OPERATOR_UFUNCS:
             return getattr(cellfold, ufunc.__name__)(*inputs)
         targets = (*options.get("out", ()), *inputs[: method == "at"])
         if any(isinstance(x, Tensor) for x in targets):

@@ -17,7 +17,7 @@ from cellfold.plan.shapes import Shape, require_fit
 from cellfold.program.gate import result_type
 from cellfold.program.tensors import Definition, Literal, Operation, Splat, Value
 from cellfold.program.words import bits, repeated_word
-from cellfold.tensor import _OPERATOR_UFUNCS, Tensor, borrow
+from cellfold.tensor import OPERATOR_UFUNCS, Tensor, borrow
 
 _LIBRARIES = tuple(
     os.path.dirname(file) + os.sep for file in (os.path.dirname(__file__), np.__file__)
@@ -124,7 +124,7 @@ class Traced(Operators):
         return self.__cellfold_operation__("index", (self, key), {})
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        if method == "__call__" and not options and ufunc.__name__ in _OPERATOR_UFUNCS:
+        if method == "__call__" and not options and ufunc.__name__ in OPERATOR_UFUNCS:
             return getattr(importlib.import_module("cellfold"), ufunc.__name__)(*inputs)
         raise refusal("opaque call on a traced tensor", f"numpy.{ufunc.__name__}")
 
