@@ -1,82 +1,83 @@
 """Tensor operations that give the same bits for every split, worker count and machine."""
 
-from cellfold import bands as bands
-from cellfold.engine.settings import context as context
-from cellfold.errors import CannotBufferize as CannotBufferize
-from cellfold.errors import CellfoldError as CellfoldError
-from cellfold.errors import DTypeMismatch as DTypeMismatch
-from cellfold.errors import FileFault as FileFault
-from cellfold.errors import InnerDimensionMismatch as InnerDimensionMismatch
-from cellfold.errors import InvalidArgument as InvalidArgument
-from cellfold.errors import InvalidShape as InvalidShape
-from cellfold.errors import MissingName as MissingName
-from cellfold.errors import RankMismatch as RankMismatch
-from cellfold.errors import ShapeMismatch as ShapeMismatch
-from cellfold.files import load as load
-from cellfold.files import save as save
-from cellfold.ops.constructors import from_list as from_list
-from cellfold.ops.constructors import from_storage as from_storage
-from cellfold.ops.constructors import full as full
-from cellfold.ops.constructors import tensor as tensor
-from cellfold.ops.elementwise import abs as abs
-from cellfold.ops.elementwise import add as add
-from cellfold.ops.elementwise import apply as apply
-from cellfold.ops.elementwise import apply_indexed as apply_indexed
-from cellfold.ops.elementwise import astype as astype
-from cellfold.ops.elementwise import bitwise_and as bitwise_and
-from cellfold.ops.elementwise import bitwise_or as bitwise_or
-from cellfold.ops.elementwise import bitwise_xor as bitwise_xor
-from cellfold.ops.elementwise import combine as combine
-from cellfold.ops.elementwise import divide as divide
-from cellfold.ops.elementwise import equal as equal
-from cellfold.ops.elementwise import fma as fma
-from cellfold.ops.elementwise import greater as greater
-from cellfold.ops.elementwise import greater_equal as greater_equal
-from cellfold.ops.elementwise import invert as invert
-from cellfold.ops.elementwise import less as less
-from cellfold.ops.elementwise import less_equal as less_equal
-from cellfold.ops.elementwise import maximum as maximum
-from cellfold.ops.elementwise import minimum as minimum
-from cellfold.ops.elementwise import multiply as multiply
-from cellfold.ops.elementwise import negative as negative
-from cellfold.ops.elementwise import not_equal as not_equal
-from cellfold.ops.elementwise import sqrt as sqrt
-from cellfold.ops.elementwise import subtract as subtract
-from cellfold.ops.elementwise import where as where
-from cellfold.ops.layout import broadcast_to as broadcast_to
-from cellfold.ops.layout import concat as concat
-from cellfold.ops.layout import copy as copy
-from cellfold.ops.layout import flip as flip
-from cellfold.ops.layout import gather as gather
-from cellfold.ops.layout import pad as pad
-from cellfold.ops.layout import reshape as reshape
-from cellfold.ops.layout import set_slice as set_slice
-from cellfold.ops.layout import slice as slice
-from cellfold.ops.layout import transpose as transpose
-from cellfold.ops.layout import upsample_nearest as upsample_nearest
-from cellfold.ops.matmul import matmul as matmul
-from cellfold.ops.matmul import matmul_grads as matmul_grads
-from cellfold.ops.normalize import layer_norm as layer_norm
-from cellfold.ops.normalize import mean as mean
-from cellfold.ops.normalize import softmax as softmax
-from cellfold.ops.reductions import max as max
-from cellfold.ops.reductions import min as min
-from cellfold.ops.reductions import reduce_axis as reduce_axis
-from cellfold.ops.reductions import sum as sum
-from cellfold.ops.transcendental import erf as erf
-from cellfold.ops.transcendental import exp as exp
-from cellfold.ops.transcendental import gelu as gelu
-from cellfold.ops.transcendental import sigmoid as sigmoid
-from cellfold.ops.transcendental import silu as silu
-from cellfold.ops.transcendental import tanh as tanh
-from cellfold.tensor import Tensor as Tensor
-from cellfold.program.compiling import compile as compile
-from cellfold.program.core import get as get
-from cellfold.program.core import map_reduce as map_reduce
-from cellfold.program.core import set as set
-from cellfold.program.lowering import bufferize as bufferize
-from cellfold.program.tracing import trace as trace
-from cellfold.program.windows import conv2d as conv2d
-from cellfold.program.windows import max_pool2d as max_pool2d
+from cellfold import bands
+from cellfold.engine.settings import context
+from cellfold.errors import (
+    CannotBufferize,
+    CellfoldError,
+    DTypeMismatch,
+    FileFault,
+    InnerDimensionMismatch,
+    InvalidArgument,
+    InvalidShape,
+    MissingName,
+    RankMismatch,
+    ShapeMismatch,
+)
+from cellfold.files import load, save
+from cellfold.ops.constructors import from_list, from_storage, full, tensor
+from cellfold.ops.elementwise import (
+    abs,
+    add,
+    apply,
+    apply_indexed,
+    astype,
+    bitwise_and,
+    bitwise_or,
+    bitwise_xor,
+    combine,
+    divide,
+    equal,
+    fma,
+    greater,
+    greater_equal,
+    invert,
+    less,
+    less_equal,
+    maximum,
+    minimum,
+    multiply,
+    negative,
+    not_equal,
+    sqrt,
+    subtract,
+    where,
+)
+from cellfold.ops.layout import (
+    broadcast_to,
+    concat,
+    copy,
+    flip,
+    gather,
+    pad,
+    reshape,
+    set_slice,
+    slice,
+    transpose,
+    upsample_nearest,
+)
+from cellfold.ops.matmul import matmul, matmul_grads
+from cellfold.ops.normalize import layer_norm, mean, softmax
+from cellfold.ops.reductions import max, min, reduce_axis, sum
+from cellfold.ops.transcendental import erf, exp, gelu, sigmoid, silu, tanh
+from cellfold.program.compiling import compile
+from cellfold.program.core import get, map_reduce, set
+from cellfold.program.lowering import bufferize
+from cellfold.program.tracing import trace
+from cellfold.program.windows import conv2d, max_pool2d
+from cellfold.tensor import Tensor
+
+__all__ = [
+    "CannotBufferize", "CellfoldError", "DTypeMismatch", "FileFault", "InnerDimensionMismatch",
+    "InvalidArgument", "InvalidShape", "MissingName", "RankMismatch", "ShapeMismatch", "Tensor",
+    "abs", "add", "apply", "apply_indexed", "astype", "bands", "bitwise_and", "bitwise_or",
+    "bitwise_xor", "broadcast_to", "bufferize", "combine", "compile", "concat", "context",
+    "conv2d", "copy", "divide", "equal", "erf", "exp", "flip", "fma", "from_list", "from_storage",
+    "full", "gather", "gelu", "get", "greater", "greater_equal", "invert", "layer_norm", "less",
+    "less_equal", "load", "map_reduce", "matmul", "matmul_grads", "max", "max_pool2d", "maximum",
+    "mean", "min", "minimum", "multiply", "negative", "not_equal", "pad", "reduce_axis",
+    "reshape", "save", "set", "set_slice", "sigmoid", "silu", "slice", "softmax", "sqrt",
+    "subtract", "sum", "tanh", "tensor", "trace", "transpose", "upsample_nearest", "where",
+]  # fmt: skip
 
 __version__ = "0.1.0"

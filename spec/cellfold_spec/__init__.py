@@ -1,61 +1,67 @@
 """What tensor operations mean: slow, plain definitions, and laws as named predicates."""
 
-from cellfold_spec import bands as bands
-from cellfold_spec import status as status
-from cellfold_spec.assembly import concat as concat
-from cellfold_spec.assembly import pad as pad
-from cellfold_spec.assembly import set_slice as set_slice
-from cellfold_spec.constructors import from_list as from_list
-from cellfold_spec.constructors import from_storage as from_storage
-from cellfold_spec.constructors import full as full
-from cellfold_spec.elementwise import abs as abs
-from cellfold_spec.elementwise import add as add
-from cellfold_spec.elementwise import apply as apply
-from cellfold_spec.elementwise import apply_indexed as apply_indexed
-from cellfold_spec.elementwise import combine as combine
-from cellfold_spec.elementwise import divide as divide
-from cellfold_spec.elementwise import equal as equal
-from cellfold_spec.elementwise import greater as greater
-from cellfold_spec.elementwise import greater_equal as greater_equal
-from cellfold_spec.elementwise import less as less
-from cellfold_spec.elementwise import less_equal as less_equal
-from cellfold_spec.elementwise import maximum as maximum
-from cellfold_spec.elementwise import minimum as minimum
-from cellfold_spec.elementwise import multiply as multiply
-from cellfold_spec.elementwise import negative as negative
-from cellfold_spec.elementwise import not_equal as not_equal
-from cellfold_spec.elementwise import sqrt as sqrt
-from cellfold_spec.elementwise import subtract as subtract
-from cellfold_spec.elementwise import where as where
-from cellfold_spec.law import LAWS as LAWS
-from cellfold_spec.law import NotApplicable as NotApplicable
-from cellfold_spec.law import Refusal as Refusal
-from cellfold_spec.law import Refused as Refused
-from cellfold_spec.layout import broadcast_to as broadcast_to
-from cellfold_spec.layout import copy as copy
-from cellfold_spec.layout import flip as flip
-from cellfold_spec.layout import reshape as reshape
-from cellfold_spec.layout import slice as slice
-from cellfold_spec.layout import transpose as transpose
-from cellfold_spec.layout import upsample_nearest as upsample_nearest
-from cellfold_spec.matmul import matmul as matmul
-from cellfold_spec.matmul import matmul_grads as matmul_grads
-from cellfold_spec.normalization import layer_norm as layer_norm
-from cellfold_spec.normalization import mean as mean
-from cellfold_spec.normalization import softmax as softmax
-from cellfold_spec.reductions import max as max
-from cellfold_spec.reductions import min as min
-from cellfold_spec.reductions import reduce_axis as reduce_axis
-from cellfold_spec.reductions import sum as sum
-from cellfold_spec.transcendental import erf as erf
-from cellfold_spec.transcendental import exp as exp
-from cellfold_spec.transcendental import gelu as gelu
-from cellfold_spec.transcendental import sigmoid as sigmoid
-from cellfold_spec.transcendental import silu as silu
-from cellfold_spec.transcendental import tanh as tanh
-from cellfold_spec.views import gather as gather
-from cellfold_spec.programs import get as get
-from cellfold_spec.programs import map_reduce as map_reduce
-from cellfold_spec.programs import set as set
-from cellfold_spec.windows import conv2d as conv2d
-from cellfold_spec.windows import max_pool2d as max_pool2d
+import importlib.util
+import pkgutil
+from collections.abc import Callable
+
+from cellfold_spec import bands, status
+from cellfold_spec.assembly import concat, pad, set_slice
+from cellfold_spec.constructors import from_list, from_storage, full
+from cellfold_spec.elementwise import (
+    abs,
+    add,
+    apply,
+    apply_indexed,
+    combine,
+    divide,
+    equal,
+    greater,
+    greater_equal,
+    less,
+    less_equal,
+    maximum,
+    minimum,
+    multiply,
+    negative,
+    not_equal,
+    sqrt,
+    subtract,
+    where,
+)
+from cellfold_spec.law import LAWS, NotApplicable, Refusal, Refused
+from cellfold_spec.layout import (
+    broadcast_to,
+    copy,
+    flip,
+    reshape,
+    slice,
+    transpose,
+    upsample_nearest,
+)
+from cellfold_spec.matmul import matmul, matmul_grads
+from cellfold_spec.normalization import layer_norm, mean, softmax
+from cellfold_spec.programs import get, map_reduce, set
+from cellfold_spec.reductions import max, min, reduce_axis, sum
+from cellfold_spec.transcendental import erf, exp, gelu, sigmoid, silu, tanh
+from cellfold_spec.views import gather
+from cellfold_spec.windows import conv2d, max_pool2d
+
+__all__ = [
+    "LAWS", "NotApplicable", "Refusal", "Refused", "abs", "add", "apply", "apply_indexed",
+    "bands", "broadcast_to", "combine", "concat", "conv2d", "copy", "divide", "equal", "erf",
+    "exp", "flip", "from_list", "from_storage", "full", "gather", "gelu", "get", "greater",
+    "greater_equal", "layer_norm", "less", "less_equal", "map_reduce", "matmul", "matmul_grads",
+    "max", "max_pool2d", "maximum", "mean", "min", "minimum", "multiply", "negative", "not_equal",
+    "pad", "reduce_axis", "reshape", "set", "set_slice", "sigmoid", "silu", "slice", "softmax",
+    "sqrt", "status", "subtract", "sum", "tanh", "transpose", "upsample_nearest", "where",
+]  # fmt: skip
+
+
+def __getattr__(name: str) -> Callable[..., bool]:
+    """Every law's predicate is public under its own name."""
+    if name not in LAWS and importlib.util.find_spec(f"{__name__}.{name}") is None:
+        for module in pkgutil.walk_packages(__path__, f"{__name__}."):
+            importlib.import_module(module.name)
+    if name not in LAWS:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return LAWS[name]

@@ -69,7 +69,9 @@ def choose(workers: int, seconds: float, inputs: Iterable[np.ndarray] = ()) -> R
         return INLINE
     workers = named or workers
     if not isinstance(engine, str):
-        workers = named or max(sum(engine.nthreads().values()), 1)
+        from cellfold.engine import cluster
+
+        workers = named or cluster.threads(engine)
     pieces = math.ceil(seconds / LONGEST_TASK) or 1
     if engine == "inline" or (engine == "processes" and _is_daemon()):
         return Route("inline", 1, pieces)

@@ -138,10 +138,8 @@ MUTANTS = [
     Mutant(
         "fast_math_flags",
         _INSTRUCTIONS,
-        "        return (self.builder.fadd if",
-        "        if self.floating:\n"
-        "            return self.builder.fadd(left, right, flags=['fast'])\n"
-        "        return (self.builder.fadd if",
+        "str(module)",
+        "str(module).replace(' fmul ', ' fmul fast ').replace(' fadd ', ' fadd fast ')",
         ("batched_build_cells",),
     ),
 ]
