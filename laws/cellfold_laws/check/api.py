@@ -8,6 +8,7 @@ from typing import Any
 from cellfold_laws.check import casefile, render, runner
 from cellfold_laws.check.findings import finding
 from cellfold_laws.check.options import CheckError, Options
+from cellfold_laws.check.oracle import Oracle
 from cellfold_laws.check.outputs import Outputs, Place
 from cellfold_laws.check.report import Report
 from cellfold_laws.check.suites import suites
@@ -61,7 +62,7 @@ def replay(case: Place, kernel: Kernel, **flags: Any) -> Report:
     saved = casefile.load(Path(case))
     options = Options.parse(saved.options.to_json() | {k: v for k, v in flags.items() if v})
     report = Report(name_of(kernel) or "the function", options)
-    oracle = runner.oracle_for(report.target, options)
+    oracle = Oracle.for_target(report.target, options)
     oracle.profiles = saved.profiles
     with opened(kernel, options) as target:
         if not suites(target.abilities, Report(report.target, options)):

@@ -66,8 +66,6 @@ _CORRECT = (
     Law("operands_may_alias", "Operands may share memory.", "aliasing"),
     Law("calls_are_independent", "No call depends on the calls before it.", "state and races"),
     Law("bias_broadcasts", "A bias of any shape that is accepted is broadcast to the result."),
-    Law("addmm_extends_or_refuses", "addmm treats batches and vectors as matmul does, or refuses.",
-        "", "--ranks"),
     Law("alpha_and_beta_scale", "A CBLAS routine gives `alpha * a @ b + beta * c`."),
     Law("inner_mismatch_is_refused", "The inner extents must be equal.", "bad input",
         "--no-refusals"),

@@ -8,7 +8,8 @@ import numpy as np
 from cellfold_laws.check.cases import Call, Case
 from cellfold_laws.check.catalog import LAWS, PRODUCTS
 from cellfold_laws.check.formats import FORMATS, Array, differing_bits, narrow, widen
-from cellfold_laws.check.oracle import Cells, Fault, Oracle
+from cellfold_laws.check.oracle import Cells, Fault
+from cellfold_laws.check.reference import CLOSED_FORMS
 
 _BY_LAW = {
     "accumulator_is_wide": "partial sums are rounded to fewer digits; if meant, say --accumulator",
@@ -19,7 +20,7 @@ _BY_LAW = {
 }
 
 
-def likely_cause(case: Case, fault: Fault, oracle: Oracle) -> str | None:
+def likely_cause(case: Case, fault: Fault) -> str | None:
     call, law = case.calls[fault.call], LAWS[fault.law]
     if fault.symptom == "accepted":
         return f"the arguments are not checked; if meant, say {law.flag}"
@@ -27,12 +28,12 @@ def likely_cause(case: Case, fault: Fault, oracle: Oracle) -> str | None:
         return f"it may not be meant for such input; if so, say {law.flag}"
     if fault.symptom == "value" and fault.cells and case.op in PRODUCTS and len(case.calls) == 1:
         with np.errstate(all="ignore"):
-            if cause := next(_causes(call, fault.cells, oracle), None):
+            if cause := next(_causes(call, fault.cells), None):
                 return cause
     return _BY_LAW.get(fault.law)
 
 
-def _causes(call: Call, cells: Cells, oracle: Oracle) -> Iterator[str]:
+def _causes(call: Call, cells: Cells) -> Iterator[str]:
     operands = [widen(operand) for operand in call.values()]
     got = widen(cells.got)[cells.wrong]
     if operands[0].shape[-1] == 0:
@@ -41,7 +42,7 @@ def _causes(call: Call, cells: Cells, oracle: Oracle) -> Iterator[str]:
         )
     if math.prod(cells.got.shape) * operands[0].shape[-1] <= 2**25:
         for cause, guess in _guesses(call, operands):
-            (result,) = oracle.reference.evaluate(call.nodes, guess)
+            (result,) = CLOSED_FORMS.evaluate(call.nodes, guess)
             if not differing_bits(
                 widen(narrow(result, call.dtype)) + 0, widen(cells.got) + 0
             ).any():

@@ -52,7 +52,7 @@ def finding(case: Case, fault: Fault, oracle: Oracle, note: str = "") -> Finding
         opening = f"; the first had shapes {first}" if fault.call else ""
         lines.insert(0, f"call {fault.call + 1} of {len(case.calls)}{threads}{reused}{opening}")
     lines.append(fault.text)
-    if cause := likely_cause(case, fault, oracle):
+    if cause := likely_cause(case, fault):
         lines.append(f"Likely cause: {cause}.")
     message = "\n".join(filter(None, [*lines, note]))
     return Finding(case.op, case.dtype, fault.law, message, case, tuple(oracle.profiles))

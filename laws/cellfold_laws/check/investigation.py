@@ -58,14 +58,14 @@ class Investigation:
             return stateful
         return self._as_sequence(least, failure)
 
-    def _fails(self, case: Case) -> Fault | None:
+    def _fails(self, case: Case, oracle: Oracle | None = None) -> Fault | None:
         (replies,) = self.target.run([case], self.timeout)
-        faults = self.oracle.faults(case, replies)
+        faults = (oracle or self.oracle.hasty()).faults(case, replies)
         return next((fault for fault in faults if fault.symptom == self.symptom), None)
 
     def _fails_afresh(self, case: Case) -> Fault | None:
         self.target.restart()
-        return self._fails(case)
+        return self._fails(case, self.oracle)
 
     def _descend(
         self,

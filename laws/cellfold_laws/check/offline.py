@@ -12,8 +12,8 @@ from typing import Any
 from cellfold_laws.check import encoding, vectors
 from cellfold_laws.check.findings import finding, finding_id
 from cellfold_laws.check.options import CheckError, Options, flag
+from cellfold_laws.check.oracle import Oracle
 from cellfold_laws.check.report import Report, Skip
-from cellfold_laws.check.runner import oracle_for
 from cellfold_laws.check.suites import note_unplanned, suites
 from cellfold_laws.check.targets.program import ProgramTarget
 
@@ -86,7 +86,7 @@ def _judge(folder: Path, key: dict[str, Any], options: Options) -> Report:
 
     start = time.monotonic()
     report = Report(str(folder), options, ruled_out=[Skip(*skip) for skip in key["skipped"]])
-    oracle = oracle_for("", options)
+    oracle = Oracle.for_target("", options)
     smallest: dict[str, tuple[int, Any]] = {}
     for entry in key["cases"]:
         case = encoding.decode(entry, fetch)

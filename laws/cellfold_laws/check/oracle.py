@@ -1,16 +1,17 @@
 """Judges the replies to a case."""
 
+import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from cellfold_laws.check import tolerance
 from cellfold_laws.check.cases import Call, Case, Reply
-from cellfold_laws.check.catalog import LAWS
+from cellfold_laws.check.catalog import LAWS, OPERATIONS, PRODUCTS
 from cellfold_laws.check.formats import DTYPES, Array, Precision, differing_bits, narrow, widen
 from cellfold_laws.check.options import Options
-from cellfold_laws.check.reference import Reference
+from cellfold_laws.check.reference import CLOSED_FORMS, Reference
 
 PROFILES = ("plain", "fused")
 
@@ -37,11 +38,29 @@ class Fault:
 
 @dataclass
 class Oracle:
-    """`profiles` are those that every result so far agrees with; one target has one profile."""
+    """Accuses a result only on the word of `reference`.
+
+    That has to be compiled on its first use, so for the operations in `screened`, a result that
+    equals the closed form passes without it. `profiles` are those that every result so far agrees
+    with: one target has one profile.
+    """
 
     options: Options
     reference: Reference
-    profiles: Sequence[str] = field(default=PROFILES)
+    screened: Sequence[str] = ()
+    profiles: Sequence[str] = PROFILES
+
+    @classmethod
+    def for_target(cls, name: str, options: Options) -> "Oracle":
+        """No target is compared with itself."""
+        if re.match(r"cellfold($|[.:])", name):
+            return cls(options, CLOSED_FORMS)
+        uses_numpy = re.match(r"numpy($|[.:])", name)
+        return cls(options, Reference(independent=False), PRODUCTS if uses_numpy else OPERATIONS)
+
+    def hasty(self) -> "Oracle":
+        """For shrinking, whose outcome is judged again."""
+        return replace(self, reference=CLOSED_FORMS) if self.options.level != "bitwise" else self
 
     def precision(self, dtype: str) -> Precision:
         return Precision.declared(dtype, self.options.input_precision, self.options.accumulator)
@@ -76,6 +95,10 @@ class Oracle:
             shapes = " and ".join(str(result.shape) for result in reply.results)
             yield Fault(law, "accepted", f"bad input was accepted, giving shape {shapes}")
         elif reply.status == "ok" and call.rule != "free":
+            if case.op in self.screened and call.rule != "bits":
+                screen = replace(self, reference=CLOSED_FORMS)
+                if not any(screen._of_results(law, call, reply.results)):
+                    return
             yield from self._of_results(law, call, reply.results)
 
     def _of_results(self, law: str, call: Call, results: Sequence[Array]) -> Iterator[Fault]:

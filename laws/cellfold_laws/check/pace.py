@@ -11,6 +11,8 @@ from cellfold_laws.check.probes.probe import Probe
 
 _ROUNDS = 5
 _BATCH = 32
+#: Seconds for one product, at worst: in a library's compiled loops, and in anything else.
+_COMPILED_RATE, _SLOWEST_RATE = 1e-8, 3e-5
 _EACH_LAW = 3  # Cases that a law gets even when the time is spent.
 #: Past this many products, a kernel that holds them all at once would fill the memory. Such cases
 #: go only to a target that is too fast to be doing that.
@@ -22,11 +24,14 @@ class Pace:
 
     A probe's cost is foreseen from those already timed. If a timed one took t, and the new one is
     r times as large on each axis, it takes at most t times the product of the r that exceed 1.
-    That holds for any nest of loops, whichever of them are the slow ones.
+    That holds for any nest of loops, whichever of them are the slow ones. It is far too gloomy
+    where t was spent compiling, so a worst rate for each product caps it.
     """
 
-    def __init__(self, seconds: float, timeout: float) -> None:
+    def __init__(self, seconds: float, timeout: float, *, compiled: bool) -> None:
         self.seconds, self.timeout = seconds, timeout
+        self.rate = _COMPILED_RATE if compiled else None
+        self._largest = 1, 0.0
         self.spent = 0.0
         self.first: float | None = None
         self.timed: dict[tuple[int, ...], float] = {}
@@ -44,6 +49,7 @@ class Pace:
         for probe in batch:
             if seconds > 0.02 and math.prod(probe.size) >= 2**12:
                 self._slowest = max(self._slowest, seconds / math.prod(probe.size))
+            self._largest = max(self._largest, (math.prod(probe.size), seconds))
             if seconds < self.timed.get(probe.size, math.inf):
                 self.timed[probe.size] = seconds
                 self._sizes = np.vstack([self._sizes, probe.size])
@@ -69,6 +75,9 @@ class Pace:
         if not self.timed or work > self._too_much:
             return 0.0 if work <= 2**16 else math.inf
         seconds = float((np.maximum(probe.size / self._sizes, 1).prod(axis=1) * self._times).min())
+        work_timed, time_taken = self._largest
+        rate = self.rate or max(_SLOWEST_RATE, time_taken / work_timed)
+        seconds = min(seconds, 2 * self.typical + work * rate)
         return seconds if work // probe.size[0] <= _HUGE or work / seconds >= _FAST else math.inf
 
     def batches(self, plan: Sequence[Probe]) -> Iterator[list[Probe]]:

@@ -1,4 +1,4 @@
-"""Where expected values come from: cellfold, unless cellfold is the target."""
+"""Where expected values come from: cellfold, or the spec and its closed forms."""
 
 import math
 from collections.abc import Sequence
@@ -13,15 +13,18 @@ from cellfold_laws.check.formats import Array, narrow
 from cellfold_laws.check.libraries import cellfold_lib, numpy_lib
 
 _SPEC_TERMS = 400  # The spec does exact rational arithmetic, so it gets only the small products.
+_EINSUM_TERMS = 2**26  # The few exact cases past this are left to a BLAS.
 
 
 class ClosedForms(numpy_lib.Adapter):
-    """The spec's folds, written over whole arrays. It shares no code with cellfold or a BLAS."""
+    """The spec's folds, written over whole arrays. It shares no code with cellfold."""
 
     def matmul(self, a: Any, b: Any, **profile: Any) -> Any:
         x, y = _as_matrices(a, b)
         if not profile:  # Any order will do: the case is exact, or is judged by a bound.
-            return _squeezed(np.einsum("...ik,...kj->...ij", x, y), a, b)
+            x, y = np.ascontiguousarray(x), np.ascontiguousarray(y)
+            huge = x.size * y.shape[-1] > _EINSUM_TERMS
+            return _squeezed(x @ y if huge else np.einsum("...ik,...kj->...ij", x, y), a, b)
         if profile["fused"] or x.size * y.size <= _SPEC_TERMS * max(x.shape[-1], 1):
             return cellfold_spec.matmul(a, b, profile["fused"])
         rows = [self.sum(x[..., [i], :, None] * y[..., None, :, :], -2) for i in range(x.shape[-2])]
@@ -90,3 +93,6 @@ class Reference:
             return None
         wide = [x.astype(np.float32) if dtype.itemsize == 2 else x for x in operands]
         return [narrow(result, dtype.name) for result in self.evaluate(nodes, wide, fused)]
+
+
+CLOSED_FORMS = Reference(independent=True)

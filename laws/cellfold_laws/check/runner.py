@@ -16,7 +16,6 @@ from cellfold_laws.check.oracle import Oracle
 from cellfold_laws.check.pace import Pace
 from cellfold_laws.check.probes.probe import Probe
 from cellfold_laws.check.probes.traits import Trait
-from cellfold_laws.check.reference import Reference
 from cellfold_laws.check.report import MASKED, SLOW, Report, Skip
 from cellfold_laws.check.suites import Suite, note_unplanned, suites
 from cellfold_laws.check.targets.function import expected_call
@@ -34,15 +33,10 @@ _TOO_SLOW = "too much for a target this slow; --budget and --timeout allow more"
 _UNCALLABLE = re.compile(r"(ImportError|ModuleNotFoundError|TypeError: .*\bargument)")
 
 
-def oracle_for(name: str, options: Options) -> Oracle:
-    is_cellfold = re.match(r"cellfold($|[.:])", name) is not None
-    return Oracle(options, Reference(independent=is_cellfold))
-
-
 def run(kernel: Kernel, options: Options, progress: Progress | None = None) -> Report:
     start = time.monotonic()
     name = name_of(kernel) or getattr(kernel, "__qualname__", type(kernel).__name__)
-    oracle = oracle_for(name, options)
+    oracle = Oracle.for_target(name, options)
     with opened(kernel, options) as target, np.errstate(all="ignore"):
         report = Report(name, options, target.abilities.library, target.abilities.versions)
         history: list[Probe] = []
@@ -69,7 +63,7 @@ class _SuiteRun:
     ) -> None:
         self.target, self.oracle, self.report, self.history = target, oracle, report, history
         self.suite, self.scope = suite, suite.scope
-        self.pace = Pace(suite.seconds, report.options.timeout)
+        self.pace = Pace(suite.seconds, report.options.timeout, compiled=report.library)
         self.repeats: Counter[str] = Counter()
         self.hidden_by: dict[str, str] = {}
         self.costly = 0

@@ -47,7 +47,8 @@ def suites(abilities: Abilities, report: Report) -> list[Suite]:
             minor = abilities.library and ((usual and not options.dtype) or op == "addmm")
             weight = _SECONDARY if minor else 1.0
             seconds = (options.budget or _BUDGET[options.effort]) * weight
-            made.append(Suite(scope, abilities.share * weight, seconds, abilities.operations))
+            share = weight * (1.0 if options.op else abilities.share)
+            made.append(Suite(scope, share, seconds, abilities.operations))
             usual = usual or scope
     return made
 

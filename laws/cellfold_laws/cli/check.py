@@ -49,7 +49,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add("--accumulator", metavar="FORMAT", help="what it sums in (default: float32 or float64)")
 
     add = parser.add_argument_group("what it takes").add_argument
-    add("--ranks", **many, help="such as 2, or 1-3 (default: 1-5)")
+    add("--ranks", **many, help="such as 2, or 1-3 (default: 1-5; for addmm, 2)")
     add("--layouts", **many, help=f"{', '.join(FAMILIES)} (default: all)")
     add("--multiple-of", **many, help="16 for M, K and N, or such as k=16,n=8")
     add("--min-extent", metavar="N", help="1 rules out empty axes")

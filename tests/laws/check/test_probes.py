@@ -8,7 +8,8 @@ import pytest
 import cellfold_spec
 from cellfold_laws.check import probes
 from cellfold_laws.check.cases import Node
-from cellfold_laws.check.formats import differing_bits
+from cellfold_laws.check.catalog import OPERATIONS
+from cellfold_laws.check.formats import differing_bits, widen
 from cellfold_laws.check.layouts import LAYOUTS, lay_out
 from cellfold_laws.check.libraries import numpy_lib
 from cellfold_laws.check.libraries.library import Library
@@ -61,3 +62,16 @@ def test_the_closed_forms_have_the_specs_bits(dtype):
     a, b = (random.standard_normal(shape).astype(dtype) for shape in ((2, 5, 40), (40, 6)))
     (got,) = Reference(independent=True).bits([Node("matmul", (0, 1))], [a, b], fused=False)
     assert not differing_bits(got, cellfold_spec.matmul(a, b)).any()
+
+
+@pytest.mark.parametrize("op", ["addmm", "matmul_grads", "chain"])
+def test_the_closed_forms_agree_with_cellfold(op):
+    options = Options(effort="quick", max_extent=9)
+    calls = [p.build().calls[0] for p in probes.plan(Scope(op, "float32", options), 1, OPERATIONS)]
+    exact = [call for call in calls if call.rule == "exact"][:60]
+    assert len(exact) > 30
+    for call in exact:
+        operands = [widen(operand) for operand in call.values()]
+        closed, compiled = (Reference(independent=i).evaluate(call.nodes, operands) for i in (1, 0))
+        for one, other in zip(closed, compiled, strict=True):
+            np.testing.assert_array_equal(one, other, strict=True)

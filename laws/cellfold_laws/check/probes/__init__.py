@@ -15,14 +15,15 @@ from cellfold_laws.check.probes.traits import measurements
 
 #: For each effort: the share of the sweep that is kept, and the seeded cases as a share of it.
 _EFFORT = {"quick": (0.25, 0.3), "default": (1.0, 0.3), "deep": (1.0, 12.0)}
+#: These need more processes, and the compiled reference. An earlier finding may spare them.
+_LAST = {"same_bits_any_threads": 1, "bits_match_the_spec": 2}
 
 
 def plan(scope: Scope, share: float = 1.0, links: Sequence[str] = ()) -> list[Probe]:
     """The fixed sweep and then the seeded cases, with the laws taking turns.
 
     Any prefix of the plan is a fair sample of it. `share` thins it for a target that is slow or
-    one of many, and `links` are the operations that a chain may use. Thread counts come last,
-    since each needs a process of its own.
+    one of many, and `links` are the operations that a chain may use.
     """
     kept, seeded = _EFFORT[scope.options.effort]
     share = min(1.0, share * kept * (4 if scope.options.effort == "deep" else 1))
@@ -41,7 +42,7 @@ def plan(scope: Scope, share: float = 1.0, links: Sequence[str] = ()) -> list[Pr
     measured = list(measurements(scope)) if scope.op in PRODUCTS and scope.usual is None else []
     laws = len({probe.law for probe in fixed})
     ordered = [*fixed[:laws], *measured, *fixed[laws:], *filter(None, made[len(wishes) :])]
-    return sorted(ordered, key=lambda probe: probe.law == "same_bits_any_threads")
+    return sorted(ordered, key=lambda probe: _LAST.get(probe.law, 0))
 
 
 def _in_turns(probes: Sequence[Probe], share: float) -> list[Probe]:

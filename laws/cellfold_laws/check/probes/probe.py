@@ -38,7 +38,8 @@ class Scope:
 
     @cached_property
     def ranks(self) -> tuple[int, ...]:
-        return self.options.ranks or tuple(range(1, HIGHEST_RANK + 1))
+        usual = (2,) if self.op == "addmm" else tuple(range(1, HIGHEST_RANK + 1))
+        return self.options.ranks or usual
 
     def random(self, *stream: int) -> np.random.Generator:
         return np.random.default_rng([self.options.seed % 2**64, *stream])

@@ -86,12 +86,6 @@ class Product:
         return (*self.batch, *rows, *(() if "b" in self.vectors else (self.n,)))
 
     @property
-    def beyond_addmm(self) -> bool:
-        """addmm is an operation on matrices, so unless told, it may refuse other ranks."""
-        others = self.op == "addmm" and any(len(shape) != 2 for shape in self.shapes)
-        return others and not self.scope.options.ranks
-
-    @property
     def size(self) -> tuple[int, int, int, int]:
         calls = product_calls.count(self)
         return calls * max(math.prod(self.batch), 1), max(self.m, 1), max(self.k, 1), max(self.n, 1)
@@ -115,7 +109,6 @@ class Product:
         features = {
             "bits_match_the_spec": self.values in FOR_BITS,
             "integers_wrap": self.values == "wrapping",
-            "addmm_extends_or_refuses": self.beyond_addmm,
             "bias_broadcasts": self.bias != "row",
             "alpha_and_beta_scale": self.scaling,
             "calls_are_independent": self.sequence,
@@ -231,7 +224,6 @@ def _admitted(p: Product) -> Product | None:
         p.values == "full_bias" and scope.op != "addmm",
         p.values == "cancelling" and precision.accumulator.digits <= precision.stored.digits,
         inexact and precision.integral,
-        p.beyond_addmm and (inexact or p.flaw or p.vary),
         (inexact or p.values in ("cancelling", "wrapping", "full_bias")) and p.scale,
         p.values in ("rough", "noisy", "cancelling") and p.special,
         dense and p.k + 1 >= 2**precision.sums.digits,

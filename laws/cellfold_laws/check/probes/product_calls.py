@@ -130,7 +130,7 @@ def _rule(p: "Product") -> Rule:
         return "bits"
     if p.values in ("rough", "noisy"):
         return "bounded"
-    optional = p.values == "wrapping" or p.bias != "row" or p.beyond_addmm
+    optional = p.values == "wrapping" or p.bias != "row"
     return "exact_or_refused" if optional else "exact"
 
 
