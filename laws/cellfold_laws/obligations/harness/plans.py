@@ -128,7 +128,7 @@ def _is_plainly_zero(value: Any) -> bool:
 
 @functools.cache
 def _expands_to_zero(term: Any) -> bool:
-    return bool(z3.simplify(term, som=True).eq(z3.IntVal(0)))
+    return bool(z3.simplify(term, som=True, som_blowup=2**20).eq(z3.IntVal(0)))
 
 
 def prove_cells(
