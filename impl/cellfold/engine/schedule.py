@@ -71,7 +71,7 @@ def choose(workers: int, seconds: float, inputs: Iterable[np.ndarray] = ()) -> R
     if not isinstance(engine, str):
         from cellfold.engine import cluster
 
-        workers = named or cluster.threads(engine)
+        workers = named or max(sum(cluster.threads(engine).values()), 1)
     pieces = math.ceil(seconds / LONGEST_TASK) or 1
     if engine == "inline" or (engine == "processes" and _is_daemon()):
         return Route("inline", 1, pieces)
