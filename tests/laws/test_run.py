@@ -49,6 +49,11 @@ def test_it_saves_the_result_and_prints_its_digest(capsys, command, expected):
     assert np.load("out.npy").tobytes() == expected.tobytes()
 
 
+def test_defaults_are_the_functions_own_and_saving_is_optional(capsys):
+    assert exit_code("softmax x.npy") == 0
+    assert capsys.readouterr().out == cf.softmax(X).digest() + "\n"
+
+
 def test_every_operation_has_help(capsys):
     for name in ["", *OPERATIONS]:
         assert exit_code(f"{name} --help") == 0

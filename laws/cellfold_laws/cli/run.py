@@ -16,7 +16,8 @@ from cellfold_laws.cli.shared import OK, report_path
 OPERATIONS = (
     *("matmul", "add", "subtract", "multiply", "divide", "maximum", "minimum", "fma", "where"),
     *("equal", "not_equal", "less", "less_equal", "greater", "greater_equal"),
-    *("negative", "abs", "sqrt", "astype", "sum", "max", "min"),
+    *("negative", "abs", "sqrt", "astype", "sum", "max", "min", "mean"),
+    *("exp", "tanh", "erf", "sigmoid", "silu", "gelu", "softmax"),
     *("copy", "reshape", "transpose", "flip", "slice", "set_slice", "concat", "broadcast_to"),
     *("upsample_nearest", "pad"),
 )
@@ -43,7 +44,7 @@ def _number(text: str) -> float:
 _READERS: dict[str, Callable[[str], Any]] = {
     **dict.fromkeys(("axis", "start", "count", "step", "scale"), int),
     **dict.fromkeys(("shape", "order", "before", "after"), _integers),
-    **dict.fromkeys(("mode", "dtype"), str),
+    **dict.fromkeys(("mode", "dtype", "approximate"), str),
     "value": _number,
 }
 
