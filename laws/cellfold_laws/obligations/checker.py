@@ -18,7 +18,6 @@ from cellfold_laws.check.probes.product_calls import ALIASES
 from cellfold_laws.obligations import crosshair_proof, obligation, property_test, z3_proof
 from cellfold_laws.provers.claims import Given, Result
 from cellfold_laws.provers.sampling import Draw
-from cellfold_laws.provers.symbolic import prove_formula
 from cellfold_spec import checker
 from cellfold_spec.arithmetic import FORMATS, Format
 from cellfold_spec.law import assume
@@ -87,14 +86,21 @@ def _graded(given: Given) -> bool:
 
 @obligation(checker.checker_room_is_exact, "z3", "IEEE conversion; every integer, in five formats")
 def _room(seed: int) -> Result:
-    claims = []
+    """Each format gets a solver that is asked once: an incremental one is far slower."""
     for name, numbers in _NUMBERS.items():
         sort = z3.FPSort(numbers.max_exponent.bit_length() + 1, numbers.precision)
         room = 2 ** formats.FORMATS[name].digits - 1
         number = z3.BitVec(name, room.bit_length() + 1)
         up, down = (z3.fpSignedToFP(mode, number, sort) for mode in (z3.RTP(), z3.RTN()))
-        claims.append(checker.checker_room_is_exact(z3.Or(number < -room, number > room), up, down))
-    return prove_formula(z3.And(claims))
+        solver = z3.Solver()
+        solver.add(z3.Not(checker.checker_room_is_exact(number < -room, up, down)))
+        if (answer := solver.check()) == z3.sat:
+            return Result(
+                "refuted", f"{name} cannot hold {solver.model()[number].as_signed_long()}"
+            )
+        if answer != z3.unsat:
+            return Result("inconclusive", f"Z3 gave up: {solver.reason_unknown()}")
+    return Result("proved", f"{len(_NUMBERS)} formulas")
 
 
 @z3_proof(checker.checker_roundings_are_counted, "`roundings`; all lengths and block sizes")

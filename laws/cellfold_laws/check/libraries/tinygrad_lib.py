@@ -2,6 +2,7 @@
 
 import operator
 from importlib.metadata import version
+from subprocess import CalledProcessError
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,10 @@ class Adapter(Library):
 
     def export(self, array: Any) -> Array:
         if array.dtype == dtypes.bfloat16:
-            return self.export(array.bitcast(dtypes.uint16)).view(numpy_dtype("bfloat16"))
+            try:
+                return self.export(array.bitcast(dtypes.uint16)).view(numpy_dtype("bfloat16"))
+            except CalledProcessError as error:
+                raise NotImplementedError("its C compiler fails on bfloat16") from error
         return np.asarray(array.numpy())
 
     add, subtract = staticmethod(operator.add), staticmethod(operator.sub)
