@@ -171,9 +171,12 @@ def workers() -> None:
     one, *two = race(ours(a, b, workers=1), *split, turns=10)
     for engine, seconds in zip(engines, two, strict=True):
         print(f"2048 cubed, two workers against one, {engine}: {one / seconds:.2f}")
-    with threads(2):
-        theirs = min(race(run, turns=8)[0] for run in peers(a, b))
-    print(f"2048 cubed, two threads, plain over the faster peer: {theirs / two[0]:.2f}")
+    theirs = []
+    for count in 1, 2:
+        with threads(count):
+            theirs.append(min(race(run, turns=5)[0] for run in peers(a, b)))
+    print(f"2048 cubed, two threads against one, the faster peer: {theirs[0] / theirs[1]:.2f}")
+    print(f"2048 cubed, two threads, plain over the faster peer: {theirs[1] / two[0]:.2f}")
     slowdowns = []
     for case in SHAPES:
         a, b = operands(*case)

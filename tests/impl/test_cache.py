@@ -22,3 +22,12 @@ def test_a_cache_that_cannot_be_written_is_done_without(tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     monkeypatch.setenv("CELLFOLD_CACHE", str(tmp_path / "file" / "cache"))
     assert cache.remember("key", lambda: b"code") == b"code"
+
+
+def test_the_cache_is_left_alone_once_the_sources_have_changed(tmp_path, monkeypatch):
+    monkeypatch.setenv("CELLFOLD_CACHE", str(tmp_path))
+    cache.remember("stored", lambda: b"new code")
+    monkeypatch.setattr(cache, "_STAMPS_AT_IMPORT", {})
+    assert cache.remember("stored", lambda: b"old code") == b"old code"
+    cache.remember("not stored", lambda: b"old code")
+    assert len(list(tmp_path.iterdir())) == 1

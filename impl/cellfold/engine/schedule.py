@@ -15,6 +15,7 @@ _THREAD_CALL = 1.5e-4
 _PROCESS_CALL = 1e-3
 _POOL_START = 0.4
 _COPY_BYTE = 2e-10
+_LONG_SHARE = 0.05
 _CLUSTER_CALL = 0.05
 _CLUSTER_BYTE = 2e-9
 
@@ -77,8 +78,10 @@ def choose(workers: int, seconds: float, inputs: Iterable[np.ndarray] = ()) -> R
         return Route("inline", 1, pieces)
     if not (always_split or _pays(engine, workers, seconds, inputs)):
         return Route("inline", 1, pieces)
-    # A tree has a power of two of tasks. Other numbers of workers need smaller ones to keep level.
-    level = workers if workers.bit_count() == 1 else 4 * workers
+    # Smaller tasks keep workers level: when one is delayed, or when a tree's leaves, a power of
+    # two, do not divide among them.
+    uneven = workers.bit_count() > 1 or seconds > workers * _LONG_SHARE
+    level = workers * (4 if uneven else 1)
     return Route(engine, workers, max(pieces, level, 2))
 
 

@@ -12,6 +12,14 @@ from pathlib import Path
 _PACKAGE = Path(__file__).parent.parent
 
 
+def _stamps() -> dict[Path, int]:
+    folders = (_PACKAGE / name for name in ("kernel", "plan", "scalar"))
+    return {file: file.stat().st_mtime_ns for folder in folders for file in folder.glob("*.py")}
+
+
+_STAMPS_AT_IMPORT = _stamps()
+
+
 def folder() -> Path:
     """`CELLFOLD_CACHE`, or else `cellfold` in the user's cache folder."""
     if chosen := os.environ.get("CELLFOLD_CACHE"):
@@ -29,6 +37,8 @@ def remember(key: str, make: Callable[[], bytes]) -> bytes:
     """What is stored under a key for this version of LLVM, made and stored if need be."""
     from llvmlite import __version__ as llvmlite_version
 
+    if _stamps() != _STAMPS_AT_IMPORT:
+        return make()  # After an upgrade or an edit, keys describe other code than is running.
     key = f"{key} {llvmlite_version} {platform.machine()}"
     if (code := _read(key)) is None:
         code = make()

@@ -131,7 +131,10 @@ def fold_strip(
 def fold_tile(
     out: Matrix, left: Matrix, right: Matrix, rows: int, columns: int, depth: int, done: int
 ) -> None:
-    """Fold one tile in registers. Registers past the last row repeat it, and are not stored."""
+    """Fold one tile in registers. Registers past the last row repeat it, and are not stored.
+
+    The usual layouts get calls of their own, which LLVM compiles with their strides known.
+    """
     sums = registers()
     for r in range(TILE.rows):
         sums[r] = load(cell(out, min(r, rows - 1), 0), columns) if done > 0 else zero()
@@ -139,6 +142,9 @@ def fold_tile(
     if whole and left.column_stride == TILE.item and right.row_stride == TILE.lanes * TILE.item:
         taken = depth // UNROLL * UNROLL
         take_terms(sums, left, right, rows, TILE.lanes, 0, taken, UNROLL)
+    elif whole and TILE.rows == 1 and right.column_stride == TILE.item:
+        taken = depth
+        take_terms(sums, left, right, rows, TILE.lanes, 0, taken, 1)
     elif whole and TILE.rows == 1 and right.row_stride == TILE.item:
         taken = depth // TILE.group * TILE.group
         take_groups(sums, left, right, taken)
