@@ -15,10 +15,10 @@ _THREAD_CALL = 1.5e-4
 _PROCESS_CALL = 1e-3
 _POOL_START = 0.4
 _COPY_BYTE = 2e-10
-_LONG_SHARE = 0.05
 _CLUSTER_CALL = 0.05
 _CLUSTER_BYTE = 2e-9
 
+_LONG_SHARE = 0.05
 LONGEST_TASK = 0.25
 """Python sees Ctrl-C only between tasks, so long work is cut up even when it stays inline."""
 
