@@ -11,7 +11,10 @@ from collections.abc import Iterator, Sequence
 from multiprocessing import connection
 from typing import Any
 
+from hypothesis.configuration import set_hypothesis_home_dir
+
 from cellfold.engine.settings import usable_cores
+from cellfold.kernel import cache
 from cellfold_laws import obligations
 from cellfold_laws.obligations import Obligation
 from cellfold_laws.provers.claims import Result, describe
@@ -23,6 +26,7 @@ _SECONDS = {"quick": 900, "default": 900, "deep": 7200}
 
 
 def _serve(channel: Any, effort: str, seed: int) -> None:
+    set_hypothesis_home_dir(cache.folder() / "hypothesis")  # Not in the user's folder.
     duties = obligations.load()
     try:
         while True:
