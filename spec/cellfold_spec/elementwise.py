@@ -51,11 +51,18 @@ def _broadcast(tensors: Sequence[Array]) -> list[Array]:
     return [broadcast_to(tensor, shape) for tensor in tensors]
 
 
-def _each(function: Callable[..., Element], *operands: Operand) -> Array:
+def _called(function: Callable[..., Element], *arguments: Any) -> Element:
+    """A user's function that hands an element back has done no arithmetic, so its bits stay."""
+    result = function(*arguments)
+    return result if any(result is argument for argument in arguments) else settled(result)
+
+
+def _each(function: Callable[..., Element], *operands: Operand, users: bool = False) -> Array:
     tensors = _broadcast(_tensors(*operands))
 
     def cell(index: Index) -> Element:
-        return settled(function(*(tensor[index] for tensor in tensors)))
+        elements = [tensor[index] for tensor in tensors]
+        return _called(function, *elements) if users else settled(function(*elements))
 
     with np.errstate(all="ignore"):
         dtype = np.asarray(function(*(tensor.dtype.type(1) for tensor in tensors))).dtype
@@ -64,22 +71,25 @@ def _each(function: Callable[..., Element], *operands: Operand) -> Array:
 
 def apply(tensor: Array, function: Callable[[Element], Element]) -> Array:
     """`function(x)` for each element."""
-    return _each(function, tensor)
+    return _each(function, tensor, users=True)
 
 
 def apply_indexed(tensor: Array, function: Callable[[int, Element], Element]) -> Array:
-    """`function(position, x)` for each element and its row-major position."""
+    """`function(position, x)` for each element and its row-major position. It keeps the dtype."""
     shape = tensor.shape
     with np.errstate(all="ignore"):
         dtype = np.asarray(function(0, tensor.dtype.type(1))).dtype
-        return tabulate(shape, dtype, lambda at: settled(function(position(shape, at), tensor[at])))
+        require(tensor.size == 0 or dtype == tensor.dtype, Refusal.DTYPE_MISMATCH)
+        return tabulate(
+            shape, tensor.dtype, lambda at: _called(function, position(shape, at), tensor[at])
+        )
 
 
 def combine(
     left: Operand, right: Operand, function: Callable[[Element, Element], Element]
 ) -> Array:
     """`function(x, y)` for each pair of elements, after both sides are broadcast."""
-    return _each(function, left, right)
+    return _each(function, left, right, users=True)
 
 
 def where(condition: Array, chosen: Operand, otherwise: Operand) -> Array:

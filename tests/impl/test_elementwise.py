@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cellfold as cf
+import cellfold_spec
 from cellfold.ops import mapping
 from tensor_cases import (
     DTYPES,
@@ -230,3 +231,17 @@ def test_the_callers_floating_point_mode_does_not_show():
         torch.set_flush_denormal(False)
     assert actual == expected
     assert not flushed.any()
+
+
+def test_the_spec_agrees_on_functions_that_only_move_a_nan_or_change_the_dtype():
+    x = np.array([0xFFC00123], np.uint32).view(np.float32)
+    for library in cf, cellfold_spec:
+        moved = (
+            library.apply(x, lambda a: a),
+            library.combine(x, x, lambda a, b: b),
+            library.apply_indexed(x, lambda i, a: a),
+        )
+        assert [np.asarray(t).view(np.uint32).item() for t in moved] == [0xFFC00123] * 3
+        assert np.asarray(library.apply(x, lambda a: a + 1)).view(np.uint32) == 0x7FC00000
+        with pytest.raises(ValueError, match=r"(?i)dtype"):
+            library.apply_indexed(x, lambda i, a: a > 0)

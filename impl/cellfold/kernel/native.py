@@ -56,7 +56,6 @@ class Library:
 
     def __init__(self, code: bytes) -> None:
         llvm = _llvm()
-        self.code = code
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())
         self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         self._engine.finalize_object()
@@ -74,12 +73,12 @@ if hasattr(os, "register_at_fork"):
     )
 
 
-def library(recipe: Recipe, code: bytes | None = None) -> Library:
-    """The recipe's library: from memory, from the given object code, from disk, or compiled now."""
+def library(recipe: Recipe) -> Library:
+    """The recipe's library: from memory, from disk, or compiled now."""
     if (found := _libraries.get(recipe)) is None:
         with _lock:
             if (found := _libraries.get(recipe)) is None:
-                found = _libraries[recipe] = Library(code or _object_code(recipe))
+                found = _libraries[recipe] = Library(_object_code(recipe))
     return found
 
 

@@ -12,7 +12,7 @@ import cellfold as cf
 from cellfold.kernel import gemm, mode
 from cellfold.kernel.vector import Profile, specialise
 from cellfold_laws.obligations import obligation, property_test
-from cellfold_laws.obligations.products import FLOATS, any_engine, operands
+from cellfold_laws.obligations.harness.products import FLOATS, any_engine, operands
 from cellfold_laws.provers.claims import Result
 from cellfold_laws.provers.sampling import Draw
 from cellfold_laws.provers.symbolic import prove_formula

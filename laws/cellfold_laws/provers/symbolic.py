@@ -95,7 +95,7 @@ class Path(Given):
             self._model = None
 
     def require(self, condition: Any, what: str) -> None:
-        """Prove a condition here, and know it from here on."""
+        """Prove a condition here, or end the path where it is false."""
         if condition is True or self.retracing:
             return
         if (answer := self._check(negation(truth(condition)), patient=True)) == z3.unknown:
@@ -103,11 +103,6 @@ class Path(Given):
         if answer == z3.sat:
             self.suppose(negation(truth(condition)))
             raise Broken(what)
-
-    def lemma(self, condition: Any, what: str) -> None:
-        """Prove a step that helps Z3 with what follows."""
-        self.require(condition, what)
-        self.suppose(condition)
 
     def fork(self) -> bool:
         """True on one path, and false on another."""

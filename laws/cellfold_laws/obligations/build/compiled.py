@@ -10,7 +10,7 @@ from cellfold.kernel import processor
 from cellfold.ops.matmul import build_tasks
 from cellfold.plan.tiles import TILES, Tiles
 from cellfold_laws.obligations import property_test
-from cellfold_laws.obligations.products import any_engine, operands, valid_shapes
+from cellfold_laws.obligations.harness.products import any_engine, operands, valid_shapes
 from cellfold_laws.provers.sampling import Draw
 from cellfold_spec.arithmetic import accumulator, array_of, values_of
 from cellfold_spec.build import (

@@ -8,9 +8,15 @@ from hypothesis import strategies as st
 
 import cellfold as cf
 from cellfold.engine.memory import capacity
-from cellfold_laws.obligations import Law, products, property_test
+from cellfold_laws.obligations import Law, property_test
+from cellfold_laws.obligations.harness import products
+from cellfold_laws.obligations.harness.products import (
+    any_engine,
+    any_shapes,
+    operands,
+    valid_shapes,
+)
 from cellfold_laws.obligations.matmul.plan import planned
-from cellfold_laws.obligations.products import any_engine, any_shapes, operands, valid_shapes
 from cellfold_laws.provers.sampling import Draw
 from cellfold_spec.law import Refusal, assume
 from cellfold_spec.matmul import (
