@@ -120,14 +120,16 @@ class FileFault(CellfoldError):
 
 
 class MissingName(CellfoldError):
-    """A file holds no tensor of this name."""
+    """A file holds no tensor of this name, or holds several and `name` is None."""
 
-    def __init__(self, operation: str, name: str, present: Sequence[str]) -> None:
+    def __init__(self, operation: str, name: str | None, present: Sequence[str]) -> None:
         super().__init__(operation, f"the file holds {', '.join(present) or 'none'}")
         self.name, self.present = name, tuple(present)
 
     @property
     def reason(self) -> str:
+        if self.name is None:
+            return "name one tensor, as load(FILE, NAME) or as FILE:NAME on the command line"
         return f"no tensor named {self.name}"
 
 

@@ -60,7 +60,8 @@ def context(
     if errors not in (None, "raise", "sticky"):
         raise CellfoldError("context", f"errors is {errors!r}, not 'raise' or 'sticky'")
     outer, named = _local.settings, (workers, engine, always_split, errors)
-    _local.settings = outer._make(o if n is None else n for o, n in zip(outer, named, strict=True))
+    merged: list[Any] = [old if new is None else new for old, new in zip(outer, named, strict=True)]
+    _local.settings = Settings(*merged)
     try:
         yield
     finally:

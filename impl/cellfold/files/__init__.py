@@ -75,7 +75,7 @@ def _choose(contents: Contents, name: str | None, form: Format) -> str:
         return next(iter(contents))
     if isinstance(name, str) and name in contents:
         return name
-    asked = "<no name given>" if name is None else str(name)
+    asked = None if name is None else str(name)
     raise MissingName("load", asked, sorted(contents) if form.has_names else [])
 
 

@@ -113,7 +113,8 @@ class Instructions:
             parts = [self._read(start, ir.VectorType(self.element, size)) for start in starts]
             while len(parts) > 1:
                 both = list(range(2 * parts[0].type.count))
-                parts = [self._shuffle(*parts[n : n + 2], both) for n in range(0, len(parts), 2)]
+                pairs = zip(parts[::2], parts[1::2], strict=True)
+                parts = [self._shuffle(first, second, both) for first, second in pairs]
             group.append(parts[0])
         low = [n // size * size + n % size // 2 + n % 2 * lanes for n in range(lanes)]
         high = [n + size // 2 for n in low]

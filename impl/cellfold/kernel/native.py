@@ -66,10 +66,10 @@ class Library:
 
 
 _libraries: dict[Recipe, Library] = {}
-_lock = threading.RLock()
-if hasattr(os, "register_at_fork"):
+_lock = threading.Lock()
+if hasattr(os, "register_at_fork"):  # No child may inherit LLVM in the middle of a compilation.
     os.register_at_fork(
-        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock._at_fork_reinit
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
     )
 
 

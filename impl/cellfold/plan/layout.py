@@ -147,9 +147,11 @@ def plan_concat(parts: Sequence[View], axis: int, capacity: int) -> Layout:
         raise InvalidArgument("concat", (), "there are no parts")
     first = parts[0].shape
     axis = axis_of("concat", first, axis)
-    for part in parts:
+    for number, part in enumerate(parts):
         if len(part.shape) != len(first) or replaced(part.shape, axis, first[axis]) != first:
-            raise InvalidArgument("concat", first, "the parts differ in rank or on another axis")
+            raise InvalidArgument(
+                "concat", first, f"part {number} has another rank or other extents"
+            )
     total = sum(part.shape[axis] for part in parts)
     if total >= 2**63:
         raise InvalidArgument("concat", first, "the joined extent overflows")

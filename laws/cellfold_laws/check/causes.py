@@ -25,7 +25,9 @@ def likely_cause(case: Case, fault: Fault) -> str | None:
     if fault.symptom == "accepted":
         return f"the arguments are not checked; if meant, say {law.flag}"
     if fault.symptom == "refused" and law.flag:
-        return f"it may not be meant for such input; if so, say {law.flag}"
+        batched = case.op in PRODUCTS and any(len(x.geometry[0]) != 2 for x in call.operands[:2])
+        flag = f"--ranks, or else {law.flag}" if batched and "--ranks" not in law.flag else law.flag
+        return f"it may not be meant for such input; if so, say {flag}"
     if fault.symptom == "value" and fault.cells and case.op in PRODUCTS and len(case.calls) == 1:
         with np.errstate(all="ignore"):
             if cause := next(_causes(call, fault.cells), None):

@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from difflib import get_close_matches
 from pathlib import Path
 
 from cellfold_laws.check.catalog import LAWS, OPERATIONS, within
@@ -39,6 +40,15 @@ def _is_id(text: str) -> bool:
     return len(parts) == 3 and parts[0] in OPERATIONS and parts[1] in DTYPES and parts[2] in LAWS
 
 
+def _why_not_an_id(text: str) -> str:
+    if len(parts := text.split("/")) == 3:
+        for part, known in zip(parts, (OPERATIONS, DTYPES, LAWS), strict=True):
+            if part not in known:
+                near = "".join(f"; did you mean {x}?" for x in get_close_matches(part, known, 1))
+                return f"{part} is unknown{near}"
+    return "not an id, which reads OP/DTYPE/LAW"
+
+
 def apply(lines: list[str], report: Report) -> None:
     """Marks the listed findings as expected, and notes the lines that excuse nothing."""
     listed = dict.fromkeys(filter(None, map(id_in, lines)))
@@ -46,7 +56,7 @@ def apply(lines: list[str], report: Report) -> None:
         finding.expected = finding.id in listed
     for id_ in (id_ for id_ in listed if not report.has(id_)):
         if not _is_id(id_):
-            report.stale.append(f"{id_}: not an id, which reads OP/DTYPE/LAW")
+            report.stale.append(f"{id_}: {_why_not_an_id(id_)}")
         else:
             report.stale.append(
                 f"{id_}: {'passes now' if _checked(id_, report) else 'not checked'}"

@@ -32,12 +32,17 @@ def parser(*loaded: str) -> argparse.ArgumentParser:
         command = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
         if name in loaded:
             importlib.import_module(f"{__name__}.{name}").add_arguments(command)
+            command.set_defaults(refuse=command.error)
     return top
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
-    args = parser(*words[:1]).parse_args(words)
+    top = parser(*words[:1])
+    args, unknown = top.parse_known_args(words)
+    refuse = vars(args).pop("refuse", top.error)  # The command's own usage is the one that helps.
+    if unknown:
+        refuse(f"unrecognized arguments: {' '.join(unknown)}")
     try:
         return int(importlib.import_module(f"{__name__}.{words[0]}").run(args))
     except (UsageError, cellfold.CellfoldError) as error:

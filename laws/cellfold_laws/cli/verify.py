@@ -73,7 +73,8 @@ def run(args: argparse.Namespace) -> int:
     console.print(f"\n{verification.summary('law', laws)} in {time.monotonic() - started:.0f} s")
     if args.mutants:
         console.print(verification.summary("mutant", trials))
-    console.print(_TRUSTED)
+    if laws:
+        console.print(_TRUSTED)
     shared.write_report(args.json, verification.as_json(laws, trials, context))
     shared.write_report(args.junit, verification.as_junit(laws, trials, context))
 

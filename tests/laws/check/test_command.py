@@ -7,6 +7,8 @@ from xml.etree import ElementTree
 
 import pytest
 
+from cellfold_laws.check import xfails
+
 SMALL = ("--effort", "quick", "--max-extent", 9, "--ranks", 2)
 UNWRITTEN = (
     "return np.full((len(a), b.shape[1]), 7, a.dtype) if a.shape[1] == len(b) == 0 else a @ b"
@@ -149,3 +151,8 @@ def test_the_json_report_has_the_promised_keys(cellfold, kernel):
     assert {"id": ID, "op": "matmul", "level": "correct"}.items() <= finding.items()
     assert "is 7.0 (0x40e00000), expected 0.0 (0x00000000)" in finding["message"]
     assert Path(finding["case"]).is_file()
+
+
+def test_a_mistyped_law_in_an_xfails_file_gets_a_suggestion():
+    why = xfails._why_not_an_id("matmul/float32/every_tile_is_computd")
+    assert why == "every_tile_is_computd is unknown; did you mean every_tile_is_computed?"

@@ -172,6 +172,8 @@ def _geometry(array: Any) -> object:
 def describe(error: BaseException) -> str:
     """One line: the type, the start of the message, and the last place in the target's code."""
     text = " ".join(str(error).split())[:300]
+    if isinstance(error, ModuleNotFoundError):
+        return f"{type(error).__name__}: {text}; install it in the environment that cellfold is in"
     frames = traceback.extract_tb(error.__traceback__)
     theirs = [
         f for f in frames if "cellfold_laws" not in f.filename and "<frozen" not in f.filename
