@@ -66,7 +66,7 @@ class Library:
 
 
 _libraries: dict[Recipe, Library] = {}
-_lock = threading.Lock()
+_lock = threading.RLock()
 if hasattr(os, "register_at_fork"):  # No child may inherit LLVM in the middle of a compilation.
     os.register_at_fork(
         before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
