@@ -98,3 +98,14 @@ def test_the_verify_report_keeps_its_keys(tmp_path):
     old, new = (json.loads(p.read_text()) for p in (SAMPLES / "verify.json", tmp_path / "new.json"))
     assert old["format"] == new["format"]
     assert keys(old) <= keys(new)
+
+
+def test_a_saved_xfails_file_still_excuses_and_the_check_report_keeps_its_keys(tmp_path):
+    kernel = SAMPLES.parents[1] / "examples" / "checker" / "kernel.py"
+    words = ["check", f"{kernel}:matmul", "--ranks=2", "--effort=quick", "--max-extent=40"]
+    files = {"xfails-file": SAMPLES / "xfails.txt", "save-dir": tmp_path, "json": tmp_path / "new"}
+    assert cli.main([*words, *(f"--{flag}={path}" for flag, path in files.items())]) == 0
+    old, new = (json.loads(p.read_text()) for p in (SAMPLES / "check.json", files["json"]))
+    assert old["format"] == new["format"]
+    assert set(old) <= set(new)
+    assert keys(old["findings"]) <= keys(new["findings"])
