@@ -19,6 +19,11 @@ ALL = (*NUMBERS, BOOL)
 _BY_NAME = {dtype.name: dtype for dtype in ALL}
 
 
+def wide(dtype: np.dtype) -> np.dtype:
+    """The dtype that folds and products of this one are computed in."""
+    return FLOAT32 if dtype in HALVES else dtype
+
+
 def resolve(operation: str, dtype: object) -> np.dtype:
     """The supported dtype, in native byte order, that a name or any library's dtype means."""
     try:

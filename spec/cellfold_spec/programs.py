@@ -57,7 +57,7 @@ def map_reduce(
         return wide.type(part[index]) if part.dtype == dtype else part[index]
 
     def cell(index: Index) -> Any:
-        total = wide.type(full((), initial, dtype=dtype)[()])
+        total = full((), initial, dtype=wide)[()]
         for inner in indices(reduction):
             reads = zip(parts, maps, strict=True)
             total = combiner(total, *(element(it, at(*origins[index], *inner)) for it, at in reads))

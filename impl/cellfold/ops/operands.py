@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from cellfold import dtypes
 from cellfold.arguments import number
 from cellfold.errors import CellfoldError, DTypeMismatch, InvalidArgument
 from cellfold.plan.shapes import Shape
@@ -31,6 +32,14 @@ def element(name: str, like: np.ndarray, what: str, value: Any) -> np.ndarray:
         raise InvalidArgument(name, like.shape, f"{what} must be a single value")
     one_dtype(name, [like, array])
     return array
+
+
+def first_total(name: str, like: np.ndarray, initial: Any) -> np.ndarray:
+    """Where a fold starts. A Python number goes straight to the dtype that the fold runs in."""
+    wide = dtypes.wide(like.dtype)
+    if is_number(initial):
+        return number(name, initial, wide)
+    return element(name, like, "initial", initial).astype(wide)
 
 
 def require_function(name: str, shape: Shape, function: Any) -> None:

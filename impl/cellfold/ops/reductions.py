@@ -8,18 +8,17 @@ from typing import Any
 import numpy as np
 
 from cellfold import dtypes
-from cellfold.arguments import integers, number
+from cellfold.arguments import integers
 from cellfold.engine import memory
 from cellfold.engine.calls import Call
 from cellfold.kernel.loops import fold_into
 from cellfold.ops import opaque as in_python
 from cellfold.ops.job import BYTE_SECONDS, NODE_SECONDS, Job
-from cellfold.ops.operands import element, require_function, tracing_for
+from cellfold.ops.operands import first_total, require_function, tracing_for
 from cellfold.ops.operation import operation
 from cellfold.plan.elements import plan_reduce
 from cellfold.plan.shapes import Shape, count_of
 from cellfold.scalar import Fold, functions, trace_fold
-from cellfold.scalar.primitives import is_number
 from cellfold.storage import Storage, window
 from cellfold.tensor import Tensor, fill_of, storage_of, workers_of
 
@@ -44,7 +43,7 @@ def reduce_axis(
     x = storage_of(name, t)
     terms, shape = _terms(name, x, axis)
     require_function(name, x.block.shape, op)
-    start = _start(name, x.block, initial)
+    start = first_total(name, x.block, initial)
     if opaque:
         out = in_python.folded(name, op, terms, start, len(shape))
         return Tensor(out, workers_of(t), fill=fill_of(t))
@@ -105,7 +104,7 @@ def run_fold(
 def _reduce(name: str, t: Any, axis: Axes, keepdims: bool) -> Tensor:
     x = storage_of(name, t)
     terms, shape = _terms(name, x, axis)
-    start = _start(name, x.block, initial_of(name, terms.dtype))
+    start = first_total(name, x.block, initial_of(name, terms.dtype))
     result = run_fold(name, _fold(name, terms.dtype), (t,), start, (terms,), shape)
     if not keepdims:
         return result
@@ -127,11 +126,3 @@ def _terms(name: str, x: Storage, axis: Axes) -> tuple[np.ndarray, Shape]:
     axes = _axes(name, x.block.shape, axis)
     shape, read = plan_reduce(name, x.view(), axes, memory.capacity(x.block.dtype))
     return window(x.buffer(), read), shape
-
-
-def _start(name: str, like: np.ndarray, initial: Any) -> np.ndarray:
-    """The first total. A Python number goes straight to the dtype that the fold runs in."""
-    wide = dtypes.FLOAT32 if like.dtype in dtypes.HALVES else like.dtype
-    if is_number(initial):
-        return number(name, initial, wide)
-    return element(name, like, "initial", initial).astype(wide)

@@ -9,7 +9,7 @@ from cellfold import dtypes
 from cellfold.arguments import integer, integers
 from cellfold.engine import memory
 from cellfold.errors import InvalidArgument
-from cellfold.ops.operands import element, require_function, tracing_for
+from cellfold.ops.operands import element, first_total, require_function, tracing_for
 from cellfold.ops.operation import operation
 from cellfold.plan.affine import counters
 from cellfold.plan.shapes import Shape, count_of, require_fit
@@ -90,7 +90,7 @@ def map_reduce(
         tuple(trace_map(at, rank, f"map {number}") for number, at in enumerate(maps)),
         counters(len(outer)) if out_map is None else trace_map(out_map, len(outer), "out_map"),
         fold,
-        initial_word(name, initial, result),
+        int(bits(first_total(name, np.empty((), result), initial))),
     )
     return run_nest(parts, nest, extents)
 
@@ -106,12 +106,6 @@ def run_nest(parts: Sequence[Any], nest: Nest, shape: Shape) -> Tensor:
     out = new_row(count_of(shape) * dtype.itemsize)
     job(out, [row_of(array) for array in arrays], workers)
     return Tensor(out.view(dtype).reshape(shape), workers)
-
-
-def initial_word(name: str, initial: Any, dtype: np.dtype) -> int:
-    """The accumulator's first word, for a result of this dtype."""
-    start = element(name, np.empty((), dtype), "initial", initial)
-    return int(bits(start.astype(dtypes.FLOAT32) if dtype in dtypes.HALVES else start))
 
 
 def positions_of(index: Any) -> tuple[Any, ...]:

@@ -14,7 +14,7 @@ from cellfold.engine import memory
 from cellfold.errors import DTypeMismatch, ShapeMismatch
 from cellfold.ops import reductions
 from cellfold.ops.mapping import gather_operands
-from cellfold.ops.operands import one_dtype, require_function, tracing_for
+from cellfold.ops.operands import first_total, one_dtype, require_function, tracing_for
 from cellfold.plan import index_maps
 from cellfold.plan.affine import Index, counters
 from cellfold.plan.elements import plan_reduce
@@ -22,7 +22,6 @@ from cellfold.plan.layout import distinct_axes
 from cellfold.plan.matmul import MatmulPlan, plan_matmul, summed_axes
 from cellfold.plan.shapes import Shape
 from cellfold.plan.views import whole
-from cellfold.program.core import initial_word
 from cellfold.program.nest import Nest, mapping
 from cellfold.program.products import sum_of_products
 from cellfold.program.rewrite_layout import reshape, run_nest
@@ -124,7 +123,8 @@ def reduce_axis(
     given = tuple(range(rank)) if axis is None else integers(name, t.shape, "axis", axis)
     shape, read = plan_reduce(name, whole(t.shape), given, memory.capacity(t.dtype))
     require_function(name, t.shape, op)
-    axes, start = distinct_axes(name, t.shape, given), initial_word(name, initial, t.dtype)
+    axes = distinct_axes(name, t.shape, given)
+    start = int(bits(first_total(name, outline(name, t), initial)))
     with tracing_for(name):
         fold = trace_fold(name, op, t.dtype)
     source = tuple(index_maps.reduced(rank, axes, counters(rank)))

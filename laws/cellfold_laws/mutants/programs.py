@@ -96,6 +96,13 @@ MUTANTS = [
         ("trace_keeps_bits",),
     ),
     Mutant(
+        "traced_fold_narrows_its_initial_value",
+        "cellfold/program/rewrite_arithmetic.py",
+        "first_total(name, outline(name, t), initial)",
+        "first_total(name, outline(name, t), np.array(initial).astype(t.dtype))",
+        ("trace_keeps_bits",),
+    ),
+    Mutant(
         "last_instruction_not_run",
         "cellfold/program/running.py",
         "for step in self._steps:",

@@ -1,5 +1,6 @@
 """Obligations for `cellfold_spec.programs`."""
 
+import functools
 import inspect
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -12,9 +13,16 @@ import cellfold as cf
 from cellfold.program import Lowered, buffers
 from cellfold.program.lowering import Policy
 from cellfold_laws.obligations import Law, obligation, property_test
-from cellfold_laws.obligations.harness import programs
+from cellfold_laws.obligations.harness import calls, programs
 from cellfold_laws.obligations.harness.calls import Care, Drawer, Pick
-from cellfold_laws.obligations.harness.operands import DTYPES, arrays, disguised, engine, shapes
+from cellfold_laws.obligations.harness.operands import (
+    DTYPES,
+    NUMBERS,
+    arrays,
+    disguised,
+    engine,
+    shapes,
+)
 from cellfold_laws.obligations.harness.runs import defined, draw_operands, run_anyhow
 from cellfold_laws.provers.claims import Result
 from cellfold_laws.provers.sampling import Draw
@@ -84,6 +92,18 @@ def _(draw: Draw) -> bool:
     function = draw(programs.functions(), "function")
     meaning = spec_results(cf.trace(function, *function.inputs), function.inputs)
     return spec.trace_keeps_bits(_arrays(function(*function.inputs)), meaning)
+
+
+@property_test(
+    spec.trace_keeps_bits, "single maps, folds and products; every number dtype", (20, 60, 1500)
+)
+def _(draw: Draw) -> bool:
+    drawer = draw(st.sampled_from((*calls.FOLDS, *calls.MAPS, programs.matmul)))
+    call = drawer(Pick(draw, Care.VALID), draw(_SHAPES.filter(len), "shape"))
+    operands = draw_operands(draw, draw(st.just(call), "call"), NUMBERS)
+    function = functools.partial(call.run, cf)
+    meaning = spec_results(cf.trace(function, *operands), operands)
+    return spec.trace_keeps_bits(_arrays([function(*operands)]), meaning)
 
 
 @property_test(spec.lowering_keeps_bits, f"{_GENERATED}; each also validated", (8, 20, 500))

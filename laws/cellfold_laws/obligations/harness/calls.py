@@ -13,6 +13,9 @@ from cellfold_spec.cells import changed, is_axis
 from cellfold_spec.shapes import Shape
 
 PAD_VALUE = 1
+ROUNDED_BY_HALVES = 2051
+"""An initial value that float32 holds, and neither half format does."""
+
 _HUGE = 2**40
 _MOST_CELLS = 1500
 
@@ -233,12 +236,12 @@ def apply_indexed(pick: Pick, shape: Shape) -> Call:
 
 
 def reduce_axis(pick: Pick, shape: Shape) -> Call:
-    axis = pick.axis(shape)
+    axis, initial = pick.axis(shape), pick.among([ROUNDED_BY_HALVES, 5])
 
     def run(on: Any, a: Any) -> Any:
-        return on.reduce_axis(a, axis, lambda total, x: x - total * 2, 5)
+        return on.reduce_axis(a, axis, lambda total, x: x - total * 2, initial)
 
-    return Call("reduce_axis", [shape], run, axis=axis)
+    return Call("reduce_axis", [shape], run, axis=axis, initial=initial)
 
 
 def reduction(pick: Pick, shape: Shape) -> Call:
