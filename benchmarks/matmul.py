@@ -127,9 +127,6 @@ class Peak(NamedTuple):
     lanes: int
     steps: int = 2_000_000
 
-    def key(self) -> str:
-        return self.source()
-
     def source(self) -> str:
         v, fma = f"<{self.lanes} x float>", f"@llvm.fma.v{self.lanes}f32"
         sums = [f"%s{n} = phi {v} [%x, %start], [%t{n}, %loop]" for n in range(12)]

@@ -14,6 +14,7 @@ from cellfold.kernel.mode import default_mode
 from cellfold.plan.shapes import MAX_RANK, Shape
 from cellfold.scalar.numbers import word_of
 from cellfold.scalar.primitives import dtype_name, is_number
+from cellfold.words import element
 
 
 def read_array(operation: str, data: Any) -> np.ndarray:
@@ -51,8 +52,7 @@ def is_python(data: Any) -> bool:
 
 def number(operation: str, value: float, dtype: np.dtype) -> np.ndarray:
     """A Python number as an array of rank 0."""
-    word = word_of(operation, value, dtype_name(dtype))
-    return np.array(word, f"u{dtype.itemsize}").view(dtype)
+    return element(word_of(operation, value, dtype_name(dtype)), dtype)
 
 
 def default_dtype(*values: float) -> np.dtype:

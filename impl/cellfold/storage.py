@@ -19,7 +19,7 @@ from cellfold.plan.bands import (
     overlap,
     storage_offset,
 )
-from cellfold.plan.views import View, reach, whole
+from cellfold.plan.views import View, in_bytes, reach, whole
 
 
 class Band(NamedTuple):
@@ -33,11 +33,8 @@ def window(buffer: np.ndarray, view: View) -> np.ndarray:
     """A view of a contiguous buffer as an array. NumPy refuses one that reaches outside."""
     if 0 in view.shape:
         return np.empty(view.shape, buffer.dtype)
-    size = buffer.itemsize
-    strides = [
-        step * size if n > 1 else 0 for n, step in zip(view.shape, view.strides, strict=True)
-    ]
-    return np.ndarray(view.shape, buffer.dtype, buffer, view.offset * size, strides)
+    offset, shape, strides = in_bytes(view, buffer.itemsize)
+    return np.ndarray(shape, buffer.dtype, buffer, offset, strides)
 
 
 class Storage:

@@ -17,6 +17,7 @@ from cellfold.plan.elements import check_item
 from cellfold.plan.shapes import MAX_RANK, Shape
 from cellfold.scalar.primitives import is_number
 from cellfold.storage import Storage
+from cellfold.words import bits
 
 PICKLE_FORMAT = 1
 
@@ -226,7 +227,7 @@ def _for_numpy(value: Any) -> Any:
 
 
 def _words(array: np.ndarray) -> np.ndarray:
-    return array.reshape(-1).view(f"u{array.itemsize}").astype(f"<u{array.itemsize}", copy=False)
+    return bits(array.reshape(-1)).astype(f"<u{array.itemsize}", copy=False)
 
 
 def _unpickle(version: int, *state: Any) -> Tensor:

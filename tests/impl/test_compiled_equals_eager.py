@@ -13,7 +13,7 @@ UNARY = """negative abs sqrt invert copy tensor sum max min mean exp tanh erf si
 
 # The constants are ones that the half formats have to round.
 CALLS = {
-    **{name: lambda x, f=getattr(cf, name): f(x, x.mT) for name in BINARY},
+    **{name: lambda x, name=name: getattr(cf, name)(x, x.mT) for name in BINARY},
     **{name: getattr(cf, name) for name in UNARY},
     "number": lambda x: 2051 - x * 0.1,
     "astype": lambda x: x.astype("bfloat16"),

@@ -110,7 +110,7 @@ def test_the_cost_hint_changes_only_the_route(monkeypatch):
     x = ordinary((60, 5))
     with cf.context(engine="threads", workers=2):
         cheap = cf.negative(x)
-        monkeypatch.setattr(mapping, "NODE_SECONDS", 1.0e-3)
+        monkeypatch.setattr(mapping, "costs.NODE", 1.0e-3)
         monkeypatch.setattr("cellfold.engine.settings.usable_cores", lambda: 2)
         dear = cf.negative(x)
     assert cf.bands.inspect(cheap).bands == 1 < cf.bands.inspect(dear).bands

@@ -18,6 +18,7 @@ import numpy as np
 
 from cellfold.engine.calls import Call, Task, compact, run_task
 from cellfold.errors import CellfoldError
+from cellfold.words import bits
 
 _POLL_SECONDS = 1.0
 
@@ -47,7 +48,7 @@ class _Job:
             )
             calls.append(Call(function, np.empty(*out), inputs, args))
         run_task(calls)
-        return [_words(call.out) for call in calls]
+        return [bits(call.out) for call in calls]
 
 
 def threads(client: Any) -> dict[str, int]:
@@ -74,7 +75,7 @@ def run(client: Any, tasks: Sequence[Task]) -> None:
         return held[-1]
 
     def panel(view: np.ndarray, home: str | None) -> Any:
-        view = _words(compact(view))
+        view = bits(compact(view))
         identity = view.ctypes.data, view.shape, view.strides, view.itemsize
         if identity not in panels:
             panels[identity] = submit("panel", home, np.asarray, np.asarray(view, order="C"))
@@ -91,14 +92,10 @@ def run(client: Any, tasks: Sequence[Task]) -> None:
                     futures.append(submit("task", home, _Job(task), *needed))
             for task, future in zip(tasks, futures, strict=True):
                 for call, words in zip(task, _result(client, future), strict=True):
-                    _words(call.out)[...] = words
+                    bits(call.out)[...] = words
     finally:
         for future in held:
             future.release()
-
-
-def _words(array: np.ndarray) -> np.ndarray:
-    return array.view(f"u{array.itemsize}")
 
 
 def _result(client: Any, future: Any) -> Any:

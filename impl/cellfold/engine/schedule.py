@@ -74,9 +74,8 @@ def choose(workers: int, seconds: float, inputs: Iterable[np.ndarray] = ()) -> R
 
         workers = named or max(sum(cluster.threads(engine).values()), 1)
     pieces = math.ceil(seconds / LONGEST_TASK) or 1
-    if engine == "inline" or (engine == "processes" and _is_daemon()):
-        return Route("inline", 1, pieces)
-    if not (always_split or _pays(engine, workers, seconds, inputs)):
+    confined = engine == "inline" or (engine == "processes" and _is_daemon())
+    if confined or not (always_split or _pays(engine, workers, seconds, inputs)):
         return Route("inline", 1, pieces)
     # Smaller tasks keep workers level: when one is delayed, or when a tree's leaves, a power of
     # two, do not divide among them.

@@ -13,8 +13,9 @@ _PACKAGE = Path(__file__).parent.parent
 
 
 def _stamps() -> dict[Path, int]:
-    folders = (_PACKAGE / name for name in ("kernel", "plan", "scalar"))
-    return {file: file.stat().st_mtime_ns for folder in folders for file in folder.glob("*.py")}
+    """When each file that a key may be made from was last written."""
+    files = (*_PACKAGE.glob("kernel/*.py"), _PACKAGE / "plan" / "tiles.py")
+    return {file: file.stat().st_mtime_ns for file in files}
 
 
 _STAMPS_AT_IMPORT = _stamps()

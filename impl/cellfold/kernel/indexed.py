@@ -4,20 +4,17 @@ It takes one cell at a time, and is compiled for its extents. The strided kernel
 """
 
 import contextlib
-import struct
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from cellfold.kernel import cache, native
+from cellfold.kernel import native
 from cellfold.kernel.elements import Elements
 from cellfold.kernel.writer import ADJACENT, Writer
 from cellfold.plan.affine import Index
 from cellfold.plan.straighten import Straight
 from cellfold.scalar.expression import WIDTHS, Fold
-
-_SOURCES = ("kernel/indexed.py", "kernel/elements.py", "kernel/writer.py")
 
 
 class IndexedRecipe(NamedTuple):
@@ -29,9 +26,6 @@ class IndexedRecipe(NamedTuple):
     walk: Straight
     fold: Fold
     initial: int
-
-    def key(self) -> str:
-        return f"{self!r} {cache.fingerprint(*_SOURCES)}"
 
     def source(self) -> str:
         writer, (extents, outer, offsets), (step, finish) = Writer(), self.walk, self.fold
@@ -68,7 +62,7 @@ def fold_indexed(out: np.ndarray, *arguments: Any) -> None:
     *inputs, recipe, first, end, skipped = arguments
     origin = native.address(out) - skipped * out.itemsize
     words = [origin, *map(native.address, inputs), first, end]
-    native.kernel(recipe)(struct.pack(f"{len(words)}q", *words))
+    native.kernel(recipe)(native.pack(words))
 
 
 @contextlib.contextmanager

@@ -3,16 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from cellfold.kernel import cache
 from cellfold.kernel.elements import Elements, only_computes_with
 from cellfold.kernel.writer import ADJACENT, Value, Writer, vector_type
 from cellfold.plan.loops import RUN
 from cellfold.scalar.expression import WIDTHS, Expression, is_float
 
-_SOURCES = (
-    *("kernel/loop_recipes.py", "kernel/elements.py", "kernel/writer.py"),
-    *("plan/loops.py", "scalar/expression.py"),
-)
 GROUP = 4
 """How many terms of each cell are read at once, where they lie side by side."""
 
@@ -23,9 +18,6 @@ class MapRecipe(NamedTuple):
     expression: Expression
     accesses: tuple[str, ...]
     lanes: int
-
-    def key(self) -> str:
-        return f"{self!r} {cache.fingerprint(*_SOURCES)}"
 
     def source(self) -> str:
         writer, count = Writer(), len(self.accesses)
@@ -57,9 +49,6 @@ class FoldRecipe(NamedTuple):
     lanes: int
     in_registers: bool
     grouped: tuple[int, ...]
-
-    def key(self) -> str:
-        return f"{self!r} {cache.fingerprint(*_SOURCES)}"
 
     def source(self) -> str:
         return _FoldWriter(self).source()

@@ -6,7 +6,6 @@ map may be the very view that it writes, but may overlap it in no other way.
 """
 
 import functools
-import struct
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -80,7 +79,7 @@ def _layout(x: np.ndarray | Ramp) -> _Layout:
 def _run(launches: Sequence[_Launch], operands: Sequence[np.ndarray | Ramp]) -> None:
     starts = [x.start if isinstance(x, Ramp) else native.address(x) for x in operands]
     for recipe, offsets, words in launches:
-        native.kernel(recipe)(_pack([*map(int.__add__, starts, offsets)]) + words)
+        native.kernel(recipe)(native.pack([*map(int.__add__, starts, offsets)]) + words)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -169,8 +168,4 @@ def _with_tables(words: list[int], addresses: int, *nests: Sequence[Axis]) -> by
         for axes in nests
     ]
     starts = [len(words) + len(tables) + sum(map(len, tables[:n])) for n in range(len(tables))]
-    return _pack([*words[addresses:], *starts, *(word for table in tables for word in table)])
-
-
-def _pack(words: Sequence[int]) -> bytes:
-    return struct.pack(f"{len(words)}q", *words)
+    return native.pack([*words[addresses:], *starts, *(word for table in tables for word in table)])

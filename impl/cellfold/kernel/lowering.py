@@ -26,6 +26,7 @@ from numba.extending import (
 
 from cellfold.kernel import gemm, matrix, packing, vector
 from cellfold.kernel.instructions import ANY_VECTOR, CONSTANTS, I64, SIGNATURES
+from cellfold.kernel.specialise import specialise
 
 # numba's functions take room for a result and for an exception before their own arguments.
 _BODY = """
@@ -117,7 +118,7 @@ def lower() -> str:
     jit = numba.njit(
         error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False
     )
-    product = vector.specialise([matrix, packing, gemm], bindings, jit)["product"]
+    product = specialise([matrix, packing, gemm], bindings, jit)["product"]
     signature = (types.CPointer(types.int64),)
     product.compile(signature)
     compiled = product.overloads[signature]

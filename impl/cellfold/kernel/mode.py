@@ -16,9 +16,6 @@ class _Nothing(NamedTuple):
 
     name: str = "nothing"
 
-    def key(self) -> str:
-        return self.name
-
     def source(self) -> str:
         return "define void @body(ptr %words) { ret void }"
 

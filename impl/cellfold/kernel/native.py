@@ -7,8 +7,9 @@ is put back afterwards.
 
 import ctypes
 import os
+import struct
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -20,10 +21,11 @@ Kernel = Callable[[Any], None]
 
 
 class Recipe(Hashable, Protocol):
-    """Says how to make a kernel. It is small and picklable, so tasks can carry it to workers."""
+    """Says how to make a kernel. It is small and picklable, so tasks can carry it to workers.
 
-    def key(self) -> str:
-        """Text that changes whenever `source` would."""
+    Its code is cached under its source. A recipe whose source is slow to make has a method `key`
+    too, which gives text that changes whenever the source would.
+    """
 
     def source(self) -> str:
         """LLVM IR that defines `void @body(ptr)`. Fast-math flags are never allowed in it."""
@@ -91,9 +93,14 @@ def address(array: np.ndarray) -> int:
     return array.ctypes.data
 
 
+def pack(words: Sequence[int]) -> bytes:
+    """Words as a kernel takes them."""
+    return struct.pack(f"{len(words)}q", *words)
+
+
 def _object_code(recipe: Recipe) -> bytes:
     compiler = cache.fingerprint("kernel/native.py", "kernel/processor.py")
-    key = repr((recipe.key(), compiler, processor.host()))
+    key = repr((getattr(recipe, "key", recipe.source)(), compiler, processor.host()))
     return cache.remember(key, lambda: _compile(recipe.source()))
 
 

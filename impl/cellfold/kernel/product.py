@@ -15,13 +15,8 @@ from cellfold.kernel import cache, native
 from cellfold.plan.frame import Layout, frame_words, plan_call
 from cellfold.plan.tiles import TILES, Tile, choose_tile
 
-_SOURCES = (
-    "plan/tiles.py",
-    *(
-        f"kernel/{name}.py"
-        for name in ("gemm", "instructions", "lowering", "matrix", "packing", "vector")
-    ),
-)
+_MODULES = ("gemm", "instructions", "lowering", "matrix", "packing", "specialise", "vector")
+_SOURCES = ("plan/tiles.py", *(f"kernel/{name}.py" for name in _MODULES))
 _SCRATCH_BYTES = max(tile.scratch_bytes for tiles in TILES.values() for tile in tiles)
 _CACHE_LINE = 64
 _addresses = struct.Struct("4q").pack
@@ -38,7 +33,13 @@ class GemmRecipe(NamedTuple):
     def source(self) -> str:
         from cellfold.kernel.instructions import variant
 
-        return variant(cache.remember(cache.fingerprint(*_SOURCES), _run_numba).decode(), *self)
+        return variant(_generic(), *self)
+
+
+@functools.cache
+def _generic() -> str:
+    """The IR that all variants share. It is kept in memory too, for when there is no disk cache."""
+    return cache.remember(cache.fingerprint(*_SOURCES), _run_numba).decode()
 
 
 def _run_numba() -> bytes:
@@ -92,4 +93,4 @@ def _launch(
     tile = choose_tile(tiles, frame.rows.extent, frame.columns.extent, frame.columns.right)
     words, floating = frame_words(frame), dtype.kind == "f"
     kernel = native.kernel(GemmRecipe(tile, floating, fused and floating))
-    return kernel, frame.swapped, struct.pack(f"{len(words)}q", *words)
+    return kernel, frame.swapped, native.pack(words)

@@ -5,9 +5,7 @@ compiled (`instructions.py`), and to a symbolic model when it is proved. That th
 what these docstrings say is trusted, and tested bit for bit.
 """
 
-from collections.abc import Callable, Mapping
-from types import FunctionType, ModuleType
-from typing import Any, NamedTuple, NewType, NoReturn
+from typing import NamedTuple, NewType, NoReturn
 
 from cellfold.plan.tiles import Tile
 
@@ -22,23 +20,6 @@ class Profile(NamedTuple):
 TILE = Tile(item=0, rows=0, lanes=0, block_depth=0, block_columns=0)
 PROFILE = Profile(fused=False)
 REGISTERS = 8
-
-
-def specialise(
-    modules: list[ModuleType],
-    bindings: Mapping[str, object],
-    wrap: Callable[[FunctionType], object] = lambda function: function,
-) -> dict[str, Any]:
-    """The modules' own functions, with their code unchanged and some global names bound anew."""
-    names: dict[str, Any] = {}
-    for module in modules:
-        names.update(vars(module))
-    own = {module.__name__ for module in modules}
-    for name, value in list(names.items()):
-        if isinstance(value, FunctionType) and value.__module__ in own:
-            names[name] = wrap(FunctionType(value.__code__, names, name))
-    names.update(bindings)
-    return names
 
 
 def _unbound() -> NoReturn:

@@ -9,14 +9,13 @@ from cellfold import dtypes
 from cellfold.arguments import default_dtype, integers, is_python, number, read_array
 from cellfold.engine import memory, settings
 from cellfold.errors import DTypeMismatch, InvalidArgument
-from cellfold.ops.elementwise import converter
+from cellfold.ops.conversion import conversion
 from cellfold.ops.job import Job
 from cellfold.ops.mapping import run_map
 from cellfold.ops.operands import tracing_for
 from cellfold.ops.operation import operation
 from cellfold.plan.elements import check_from_list, check_from_storage
 from cellfold.plan.shapes import Shape, require_fit
-from cellfold.scalar import trace
 from cellfold.scalar.primitives import is_number
 from cellfold.storage import Storage
 from cellfold.tensor import Tensor, borrow
@@ -99,7 +98,7 @@ def _values(name: str, data: Any, dtype: Any) -> np.ndarray:
         for extreme in array.min(), array.max():
             number(name, int(extreme), wanted)
     with tracing_for(name):
-        expression = trace(converter(wanted), [array.dtype])
+        expression = conversion(array.dtype, wanted)
     return run_map(name, expression, (), [Storage(array)], array.shape).numpy()
 
 

@@ -15,7 +15,7 @@ from cellfold.ops import opaque as in_python
 from cellfold.ops.mapping import elementwise, gather_operands, run_map
 from cellfold.ops.operands import require_function, tracing_for
 from cellfold.ops.operation import operation
-from cellfold.scalar import INDEX, Scalar, functions, trace
+from cellfold.scalar import INDEX, Expression, Scalar, functions, trace
 from cellfold.tensor import Tensor
 
 
@@ -44,11 +44,17 @@ def apply_indexed(t: Any, fn: Callable[[Any, Any], Any], *, opaque: bool = False
     require_function(name, shape, fn)
     if opaque or block.size == 0:
         return in_python.mapped(name, fn, (t,), stored, shape, indexed=True)
+    return run_map(name, trace_indexed(fn, block.dtype), (t,), stored, shape, indexed=True)
+
+
+def trace_indexed(fn: Callable[[Any, Any], Any], dtype: np.dtype) -> Expression:
+    """The function of `apply_indexed`, as an expression of the element and then its index."""
+    name = "apply_indexed"
     with tracing_for(name):
-        expression = trace(lambda x, index: fn(index, x), (block.dtype, INDEX))
-    if expression.dtype != block.dtype.name:
-        raise DTypeMismatch(name, [block.dtype, expression.dtype], "fn must keep the dtype")
-    return run_map(name, expression, (t,), stored, shape, indexed=True)
+        expression = trace(lambda x, index: fn(index, x), (dtype, INDEX))
+    if expression.dtype != dtype.name:
+        raise DTypeMismatch(name, [dtype, expression.dtype], "fn must keep the dtype")
+    return expression
 
 
 def _map(name: str, fn: Callable[..., Any], operands: tuple[Any, ...], opaque: bool) -> Tensor:
@@ -65,11 +71,11 @@ def _map(name: str, fn: Callable[..., Any], operands: tuple[Any, ...], opaque: b
 def astype(t: Any, dtype: Any) -> Tensor:
     """Round once into a float. Into an integer, a float is cut toward zero and saturates, NaN gives
     0, and a wider integer wraps."""
-    return elementwise("astype", converter(dtypes.resolve("astype", dtype)), t)
+    return elementwise("astype", _converter(dtypes.resolve("astype", dtype)), t)
 
 
 @cache
-def converter(dtype: np.dtype) -> Callable[[Scalar], Scalar]:
+def _converter(dtype: np.dtype) -> Callable[[Scalar], Scalar]:
     return lambda x: x.astype(dtype)
 
 

@@ -6,21 +6,16 @@ from typing import Any
 import numpy as np
 
 from cellfold.arguments import number
-from cellfold.engine import memory, schedule
+from cellfold.engine import costs, memory, schedule
 from cellfold.engine.calls import Call
 from cellfold.errors import DTypeMismatch
 from cellfold.kernel.loops import copy_into
 from cellfold.plan.bands import Plan
-from cellfold.plan.build import depth_for, slices, split
-from cellfold.plan.elements import even_tile
+from cellfold.plan.build import depth_for, even_split, slices
 from cellfold.plan.layout import Layout
 from cellfold.plan.shapes import Shape, count_of, require_fit
 from cellfold.storage import Storage, window
 from cellfold.tensor import Tensor, fill_of, workers_of
-
-# Rough times on one core. They only steer the choice of route.
-BYTE_SECONDS = 4e-11
-NODE_SECONDS = 4e-11
 
 Cut = tuple[Any, ...]
 """Slices that select a box, and give a view even at rank 0."""
@@ -43,11 +38,10 @@ class Job:
     ) -> None:
         require_fit(name, shape, memory.capacity(dtype))
         self._workers, self._fill = workers_of(*operands), fill_of(*operands)
-        seconds = count_of(shape) * (cost + 2 * dtype.itemsize * BYTE_SECONDS)
+        seconds = count_of(shape) * (cost + 2 * dtype.itemsize * costs.BYTE)
         self.route = schedule.choose(self._workers, seconds, sources)
         self.out = self.route.empty(shape, dtype)
-        self._depth = depth_for(self.route.tasks)
-        self._tasks: list[list[Call]] = [[] for _ in range(1 << self._depth)]
+        self._tasks: list[list[Call]] = [[] for _ in range(1 << depth_for(self.route.tasks))]
         self._loads = [0] * len(self._tasks)
         if self._fill is not None:
             self.out[...] = _fill_value(self._fill, dtype)
@@ -65,8 +59,7 @@ class Job:
         if shares == 1:
             self.add(call_for((...,)))
         elif shares > 1:
-            depth = depth_for(shares)
-            for boxes in split(out.shape, even_tile(out.shape, depth), depth):
+            for boxes in even_split(out.shape, shares):
                 for box in boxes:
                     self.add(call_for((*slices(box), ...)))
 

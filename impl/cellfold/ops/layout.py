@@ -157,13 +157,9 @@ def pad(
     t: Any, before: Sequence[int], after: Sequence[int], *, mode: str = "constant", value: Any = 0
 ) -> Tensor:
     """Add cells before and after each axis: `value`, or with `mode="edge"` the nearest element."""
-    known = isinstance(mode, str) and mode in ("constant", "edge")
-    name = "pad_edge" if known and mode == "edge" else "pad"
-    x = storage_of(name, t)
+    x = storage_of(name := pad_name(mode), t)
     shape = x.block.shape
-    if not known:
-        raise InvalidArgument(name, shape, f"mode is {mode!r}, not 'constant' or 'edge'")
-    counts = integers(name, shape, "before", before), integers(name, shape, "after", after)
+    counts = pad_counts(shape, before, after, mode)
     if mode == "edge":
         return _pad_edges(t, x, *counts)
     layout = plan_pad(x.view(), *counts, _capacity(x))
@@ -171,6 +167,18 @@ def pad(
     return (
         _unchanged(name, t, x) if layout.shape == shape else _move(name, (t,), (x, filler), layout)
     )
+
+
+def pad_name(mode: object) -> str:
+    """The operation that a problem of `pad` names."""
+    return "pad_edge" if isinstance(mode, str) and mode == "edge" else "pad"
+
+
+def pad_counts(shape: Shape, before: Any, after: Any, mode: object) -> tuple[Shape, Shape]:
+    name = pad_name(mode)
+    if not (isinstance(mode, str) and mode in ("constant", "edge")):
+        raise InvalidArgument(name, shape, f"mode is {mode!r}, not 'constant' or 'edge'")
+    return integers(name, shape, "before", before), integers(name, shape, "after", after)
 
 
 def _pad_edges(t: Any, x: Storage, before: Shape, after: Shape) -> Tensor:

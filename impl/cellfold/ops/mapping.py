@@ -17,10 +17,10 @@ import numpy as np
 
 from cellfold import dtypes
 from cellfold.arguments import default_dtype, number
-from cellfold.engine import memory
+from cellfold.engine import costs, memory
 from cellfold.engine.calls import Call
 from cellfold.kernel.loops import Ramp, map_into
-from cellfold.ops.job import BYTE_SECONDS, NODE_SECONDS, Cut, Job
+from cellfold.ops.job import Cut, Job
 from cellfold.ops.operands import one_dtype, tracing_for
 from cellfold.ops.partition import repartitioned
 from cellfold.plan.banding import leading_plan, plan_for_tasks
@@ -75,7 +75,7 @@ def run_map(
     With `indexed`, the expression's last input is each element's row-major index.
     """
     dtype = dtypes.resolve(name, expression.dtype)
-    cost = len(expression.nodes) * NODE_SECONDS + (len(stored) - 1) * dtype.itemsize * BYTE_SECONDS
+    cost = len(expression.nodes) * costs.NODE + (len(stored) - 1) * dtype.itemsize * costs.BYTE
     job = Job(name, operands, [x.block for x in stored], shape, dtype, cost)
     plan = leading_plan([x.plan for x in stored if x.block.shape == shape])
     if plan is None and job.route.parallel:

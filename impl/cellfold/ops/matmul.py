@@ -6,21 +6,18 @@ from typing import Any
 import numpy as np
 
 from cellfold import dtypes
-from cellfold.engine import memory, schedule
-from cellfold.engine.calls import Call, compact
+from cellfold.engine import costs, memory, schedule
+from cellfold.engine.calls import Call
 from cellfold.errors import DTypeMismatch, ShapeMismatch
 from cellfold.kernel import processor
-from cellfold.kernel.mode import default_mode
 from cellfold.kernel.product import multiply
+from cellfold.ops.conversion import converted
+from cellfold.ops.operands import one_dtype
 from cellfold.ops.operation import operation
 from cellfold.plan.build import Box, depth_for, slices, split
 from cellfold.plan.matmul import MatmulPlan, panels, plan_matmul, summed_axes, task_tile
 from cellfold.plan.shapes import Shape, count_of, require_fit
 from cellfold.tensor import Tensor, borrow, workers_of
-
-# Rough times on one core, for each byte of an element.
-_TERM_SECONDS = 6e-12
-_TOUCH_SECONDS = 4e-11
 
 
 @operation
@@ -31,10 +28,10 @@ def matmul(a: Any, b: Any, *, fused: bool = False) -> Tensor:
     `acc = round(acc + a * b)` if `fused`.
     """
     left, right, workers = borrow("matmul", a), borrow("matmul", b), workers_of(a, b)
-    plan = _plan("matmul", left.shape, right.shape, left.dtype, right.dtype)
+    plan = plan_for("matmul", left.shape, right.shape, left.dtype, right.dtype)
     left, right = left.reshape(plan.left), right.reshape(plan.right)
     result = product(plan.product, left, right, workers, fused)
-    return Tensor(_narrowed(result, left.dtype).reshape(plan.output), workers)
+    return Tensor(converted(result, left.dtype).reshape(plan.output), workers)
 
 
 @operation
@@ -43,19 +40,12 @@ def matmul_grads(a: Any, b: Any, grad: Any, *, fused: bool = False) -> tuple[Ten
 
     Each is a product for every batch of the output, and is then summed to its operand's shape.
     """
-    name, workers = "matmul_grads", workers_of(a, b, grad)
-    left, right, incoming = borrow(name, a), borrow(name, b), borrow(name, grad)
-    plan = _plan(name, left.shape, right.shape, left.dtype, right.dtype)
-    if incoming.dtype != left.dtype:
-        raise DTypeMismatch(name, [left.dtype, incoming.dtype])
-    if incoming.shape != plan.output:
-        raise ShapeMismatch(name, plan.output, incoming.shape, "grad needs the product's shape")
-    for operand in plan.left, plan.right:
-        require_fit(name, plan.product[:-2] + operand[-2:], memory.capacity(_wide(left.dtype)))
+    left, right, incoming = (borrow("matmul_grads", x) for x in (a, b, grad))
+    plan, workers = plan_for_grads(left, right, incoming), workers_of(a, b, grad)
 
     def gradient(x: np.ndarray, y: np.ndarray, operand: Shape, shape: Shape) -> Tensor:
         each = product(plan.product[:-2] + operand[-2:], x, y, workers, fused)
-        return Tensor(_narrowed(_sum_to(each, operand, workers), x.dtype).reshape(shape), workers)
+        return Tensor(converted(_sum_to(each, operand, workers), x.dtype).reshape(shape), workers)
 
     incoming = incoming.reshape(plan.product)
     return (
@@ -69,10 +59,11 @@ def product(
 ) -> np.ndarray:
     """The folds of operands that are shaped as their plan says. Halves give float32."""
     if left.itemsize == 2:
-        left, right = _widened(left), _widened(right)
+        left, right = converted(left, dtypes.FLOAT32), converted(right, dtypes.FLOAT32)
     cells = count_of(shape)
-    terms, touched = cells * left.shape[-1], cells + left.size + right.size
-    seconds = (terms * _TERM_SECONDS + touched * _TOUCH_SECONDS) * left.itemsize
+    seconds = costs.of_product(
+        cells * left.shape[-1], cells + left.size + right.size, left.itemsize
+    )
     route = schedule.choose(workers, seconds, (left, right))
     out = route.empty(shape, left.dtype)
     variant = processor.instruction_set(), bool(fused)
@@ -101,12 +92,24 @@ def box_call(
 
 
 @functools.lru_cache(maxsize=1024)
-def _plan(name: str, left: Shape, right: Shape, dtype: np.dtype, other: np.dtype) -> MatmulPlan:
-    plan = plan_matmul(left, right, memory.capacity(_wide(dtype)), name)
+def plan_for(name: str, left: Shape, right: Shape, dtype: np.dtype, other: np.dtype) -> MatmulPlan:
+    """The plan for operands of these shapes and dtypes, or the first error that applies."""
+    plan = plan_matmul(left, right, memory.capacity(dtypes.wide(dtype)), name)
     if dtype != other:
         raise DTypeMismatch(name, [dtype, other])
     if dtype not in dtypes.NUMBERS:
         raise DTypeMismatch(name, [dtype])
+    return plan
+
+
+def plan_for_grads(left: np.ndarray, right: np.ndarray, grad: np.ndarray) -> MatmulPlan:
+    name, capacity = "matmul_grads", memory.capacity(dtypes.wide(left.dtype))
+    plan = plan_for(name, left.shape, right.shape, left.dtype, right.dtype)
+    one_dtype(name, [left, grad])
+    if grad.shape != plan.output:
+        raise ShapeMismatch(name, plan.output, grad.shape, "grad needs the product's shape")
+    for operand in plan.left, plan.right:
+        require_fit(name, plan.product[:-2] + operand[-2:], capacity)
     return plan
 
 
@@ -119,19 +122,3 @@ def _sum_to(gradient: np.ndarray, operand: Shape, workers: int) -> np.ndarray:
     contributions = np.moveaxis(gradient, axes, range(len(axes))).reshape(count, cells)
     ones = np.broadcast_to(np.ones((), gradient.dtype), (1, count))
     return product((1, cells), ones, contributions, workers, fused=False)
-
-
-def _wide(dtype: np.dtype) -> np.dtype:
-    return dtypes.FLOAT32 if dtype.itemsize == 2 else dtype
-
-
-def _widened(array: np.ndarray) -> np.ndarray:
-    with default_mode():
-        return np.broadcast_to(compact(array).astype(dtypes.FLOAT32), array.shape)
-
-
-def _narrowed(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    if array.dtype == dtype:
-        return array
-    with default_mode():
-        return array.astype(dtype)

@@ -9,11 +9,11 @@ import numpy as np
 
 from cellfold import dtypes
 from cellfold.arguments import integers
-from cellfold.engine import memory
+from cellfold.engine import costs, memory
 from cellfold.engine.calls import Call
 from cellfold.kernel.loops import fold_into
 from cellfold.ops import opaque as in_python
-from cellfold.ops.job import BYTE_SECONDS, NODE_SECONDS, Job
+from cellfold.ops.job import Job
 from cellfold.ops.operands import first_total, require_function, tracing_for
 from cellfold.ops.operation import operation
 from cellfold.plan.elements import plan_reduce
@@ -94,7 +94,7 @@ def run_fold(
 ) -> Tensor:
     """Each input has the result's shape and then the axes to fold. Only cells are split."""
     terms = count_of(inputs[0].shape[len(shape) :])
-    cost = terms * (len(fold.step.nodes) * NODE_SECONDS + inputs[0].itemsize * BYTE_SECONDS)
+    cost = terms * (len(fold.step.nodes) * costs.NODE + inputs[0].itemsize * costs.BYTE)
     job = Job(name, operands, inputs, shape, dtypes.resolve(name, fold.finish.dtype), cost)
     out, arrays = job.out, (np.broadcast_to(initial, shape), *inputs)
     job.spread(out, lambda cut: Call(fold_into, out[cut], tuple(x[cut] for x in arrays), (fold,)))
@@ -108,7 +108,7 @@ def _reduce(name: str, t: Any, axis: Axes, keepdims: bool) -> Tensor:
     result = run_fold(name, _fold(name, terms.dtype), (t,), start, (terms,), shape)
     if not keepdims:
         return result
-    kept = np.expand_dims(result.numpy(), _axes(name, x.block.shape, axis))
+    kept = np.expand_dims(result.numpy(), axes_of(name, x.block.shape, axis))
     return Tensor(kept, result.workers, fill=result.fill)
 
 
@@ -118,11 +118,11 @@ def _fold(name: str, dtype: np.dtype) -> Fold:
         return trace_fold(name, STEPS[name], dtype)
 
 
-def _axes(name: str, shape: Shape, axis: Axes) -> Shape:
+def axes_of(name: str, shape: Shape, axis: Axes) -> Shape:
     return tuple(range(len(shape))) if axis is None else integers(name, shape, "axis", axis)
 
 
 def _terms(name: str, x: Storage, axis: Axes) -> tuple[np.ndarray, Shape]:
-    axes = _axes(name, x.block.shape, axis)
+    axes = axes_of(name, x.block.shape, axis)
     shape, read = plan_reduce(name, x.view(), axes, memory.capacity(x.block.dtype))
     return window(x.buffer(), read), shape

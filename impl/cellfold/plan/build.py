@@ -67,6 +67,21 @@ def split(shape: Shape, tile: Shape, depth: int) -> list[list[Box]]:
     ]
 
 
+def even_split(shape: Shape, tasks: int) -> list[list[Box]]:
+    """Boxes for about that many tasks, by halving along the first axis that splits about evenly."""
+    tile, depth = [max(extent, 1) for extent in shape], depth_for(tasks)
+    for _ in range(depth if shape else 0):
+        even = [axis for axis, side in enumerate(tile) if halves_evenly(side)]
+        axis = even[0] if even else tile.index(max(tile))
+        tile[axis] = (tile[axis] + 1) // 2
+    return split(shape, tuple(tile), depth)
+
+
+def halves_evenly(side: int) -> bool:
+    """Whether the halves of a side are equal, or nearly."""
+    return side % 2 == 0 or side >= 16
+
+
 def depth_for(tasks: int) -> int:
     """The depth of the smallest tree with that many leaves."""
     return (tasks - 1).bit_length()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from cellfold.errors import InvalidArgument, InvalidShape, ShapeMismatch
 from cellfold.plan.layout import distinct_axes
 from cellfold.plan.shapes import Shape, broadcast, count_of, require_fit
-from cellfold.plan.views import View, permuted, replaced
+from cellfold.plan.views import View, permuted
 
 
 def check_from_list(shape: Shape, length: int, capacity: int) -> None:
@@ -52,13 +52,3 @@ def plan_reduce(operation: str, source: View, axes: Shape, capacity: int) -> Red
     read = permuted(source, (*kept, *sorted(folded)))
     require_fit(operation, read.shape[: len(kept)], capacity)
     return Reduction(read.shape[: len(kept)], read)
-
-
-def even_tile(shape: Shape, depth: int) -> Shape:
-    """Halve a shape `depth` times, along the first axis that splits about evenly."""
-    tile = tuple(max(extent, 1) for extent in shape)
-    for _ in range(depth if shape else 0):
-        even = [axis for axis, side in enumerate(tile) if side % 2 == 0 or side >= 16]
-        axis = even[0] if even else tile.index(max(tile))
-        tile = replaced(tile, axis, (tile[axis] + 1) // 2)
-    return tile

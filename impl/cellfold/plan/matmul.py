@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from cellfold.errors import InnerDimensionMismatch, RankMismatch, ShapeMismatch
-from cellfold.plan.build import Box, read_box
+from cellfold.plan.build import Box, halves_evenly, read_box
 from cellfold.plan.shapes import Shape, broadcast, padded, require_fit
 
 
@@ -53,7 +53,6 @@ def summed_axes(gradient: Shape, operand: Shape) -> tuple[int, ...]:
     return tuple(axis for axis, extent in enumerate(operand) if extent != gradient[axis])
 
 
-_EVEN_ENOUGH = 16
 _ALIGNMENT = 64
 
 
@@ -61,7 +60,7 @@ def task_tile(product: Shape, depth: int) -> Shape:
     """Halve the output `depth` times. Any tile gives the same bits; this one packs least."""
     tile = list(product)
     for _ in range(depth):
-        batch = [n for n, side in enumerate(tile[:-2]) if side % 2 == 0 or side >= _EVEN_ENOUGH]
+        batch = [n for n, side in enumerate(tile[:-2]) if halves_evenly(side)]
         axis = batch[0] if batch else max(reversed(range(len(tile))), key=tile.__getitem__)
         unit = _ALIGNMENT if axis == len(tile) - 1 and tile[axis] >= 8 * _ALIGNMENT else 1
         tile[axis] = -(-tile[axis] // (2 * unit)) * unit

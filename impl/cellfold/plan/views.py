@@ -51,6 +51,14 @@ def stretched(view: View, shape: Shape) -> View:
     return View(view.offset, shape, tuple(0 if extent == 1 else step for extent, step in axes))
 
 
+def in_bytes(view: View, item: int) -> View:
+    """The view as NumPy takes it. An axis of extent 1 gets a stride of 0."""
+    axes = zip(view.shape, view.strides, strict=True)
+    return View(
+        view.offset * item, view.shape, tuple(step * item if n > 1 else 0 for n, step in axes)
+    )
+
+
 def reach(view: View) -> tuple[int, int]:
     """The lowest and the highest offset of a view that is not empty."""
     low = high = view.offset

@@ -19,8 +19,8 @@ from cellfold.program.gate import require_index
 from cellfold.program.jobs import nest_job
 from cellfold.program.nest import Nest, trace_combiner
 from cellfold.program.traced import outline
-from cellfold.program.words import bits
 from cellfold.tensor import Tensor, borrow, workers_of
+from cellfold.words import bits
 
 IndexFunction = Callable[..., Any]
 

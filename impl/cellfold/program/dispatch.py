@@ -8,10 +8,9 @@ import numpy as np
 from cellfold.engine import memory, schedule, settings
 from cellfold.engine.calls import Call
 from cellfold.engine.schedule import Route
-from cellfold.plan.build import depth_for, read_box, slices, split
-from cellfold.plan.elements import even_tile
+from cellfold.plan.build import even_split, read_box, slices
 from cellfold.plan.shapes import Shape, padded
-from cellfold.plan.views import View
+from cellfold.plan.views import View, in_bytes
 
 Row = np.ndarray
 """A buffer's memory: a dense vector of bytes."""
@@ -19,8 +18,6 @@ Row = np.ndarray
 Job = Callable[[Row, Sequence[Row], int], None]
 """Planned work. It takes the output's row, the inputs' rows and a worker count."""
 
-BYTE_SECONDS = 4e-11
-"""Roughly how long one core takes to read or write a byte."""
 
 _SHARED_BYTES = 2**20
 
@@ -51,11 +48,8 @@ class Window(NamedTuple):
 
 
 def window(view: View, dtype: np.dtype) -> Window:
-    size = dtype.itemsize
-    strides = (
-        0 if n == 1 else step * size for n, step in zip(view.shape, view.strides, strict=True)
-    )
-    return Window(view.shape, dtype, view.offset * size, tuple(strides))
+    offset, shape, strides = in_bytes(view, dtype.itemsize)
+    return Window(shape, dtype, offset, strides)
 
 
 def spread(
@@ -69,7 +63,6 @@ def spread(
     if route.tasks == 1 or out.ndim == 0:
         function(out, *inputs, *args)
         return
-    depth = depth_for(route.tasks)
     inputs = [it.reshape(padded(it.shape, out.ndim)) if it.ndim == 0 else it for it in inputs]
     route.run(
         [
@@ -82,7 +75,7 @@ def spread(
                 )
                 for box in boxes
             ]
-            for boxes in split(out.shape, even_tile(out.shape, depth), depth)
+            for boxes in even_split(out.shape, route.tasks)
         ]
     )
 

@@ -5,31 +5,22 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from cellfold.engine import costs
 from cellfold.engine.calls import Call
 from cellfold.kernel.indexed import IndexedRecipe, fold_indexed
 from cellfold.kernel.loops import copy_into, fold_into, map_into
 from cellfold.plan.affine import counters
-from cellfold.plan.build import depth_for, split
-from cellfold.plan.elements import even_tile
+from cellfold.plan.build import even_split
 from cellfold.plan.layout import Move
 from cellfold.plan.loops import Axis, coalesce
 from cellfold.plan.shapes import Shape, count_of
 from cellfold.plan.straighten import Straight, simplify, straighten
 from cellfold.plan.views import View, whole
-from cellfold.program.dispatch import (
-    BYTE_SECONDS,
-    Job,
-    Row,
-    choose,
-    spread,
-    window,
-)
+from cellfold.program.dispatch import Job, Row, choose, spread, window
 from cellfold.program.nest import Nest, flat, require_valid, single_step
 from cellfold.program.products import product_job
-from cellfold.program.words import element
+from cellfold.words import element
 
-_STEP_SECONDS = 4e-11
-_INDEXED_SECONDS = 3e-9
 _NUMPY_RANK = 64
 
 
@@ -58,7 +49,7 @@ def moves_job(moves: Sequence[Move], dtype: np.dtype) -> Job:
     def run(out: Row, inputs: Sequence[Row], workers: int) -> None:
         for source, read, write in planned:
             target, row = write.on(out), inputs[source]
-            route = choose(workers, 2 * target.nbytes * BYTE_SECONDS, out, (row,))
+            route = choose(workers, 2 * target.nbytes * costs.BYTE, out, (row,))
             spread(copy_into, target, (read.on(row),), (), route)
 
     return run
@@ -88,7 +79,7 @@ def _strided(nest: Nest, walk: Straight) -> Job:
         for loops in [cells + terms if operand else cells]
     )
     touched = sum(it.dtype.itemsize for it in (target, *windows) if any(it.strides))
-    seconds = count_of(walk.extents) * (touched * BYTE_SECONDS + len(step.nodes) * _STEP_SECONDS)
+    seconds = count_of(walk.extents) * (touched * costs.BYTE + len(step.nodes) * costs.NODE)
     initial = [element(nest.initial, np.dtype(step.dtype))] if terms else []
     args = (nest.fold if terms else single_step(nest.fold, nest.initial),)
 
@@ -108,19 +99,18 @@ def _indexed(nest: Nest, walk: Straight) -> Job:
         walk = Straight((1, *walk.extents), 1, offsets)
     recipe, dtype = IndexedRecipe(walk, nest.fold, nest.initial), np.dtype(nest.fold.finish.dtype)
     turns, outer = walk.extents[0], walk.extents[: walk.outer]
-    run_length, seconds = count_of(outer[1:]), count_of(walk.extents) * _INDEXED_SECONDS
+    run_length, seconds = count_of(outer[1:]), count_of(walk.extents) * costs.INDEXED_POINT
     low, high = simplify(walk.offsets[0] - counters(1)[0] * run_length, outer).bounds(outer)
     divisible = low >= 0 and high < run_length
 
     def run(out: Row, inputs: Sequence[Row], workers: int) -> None:
         route, cells = choose(workers, seconds, out, inputs), out.view(dtype)
-        depth = depth_for(route.tasks) if divisible else 0
 
         def call(first: int, end: int) -> Call:
             part, skipped = cells[first * run_length : end * run_length], first * run_length
             return Call(fold_indexed, part, tuple(inputs), (recipe, first, end, skipped))
 
-        tasks = split((turns,), even_tile((turns,), depth), depth)
+        tasks = even_split((turns,), route.tasks if divisible else 1)
         route.run([[call(*span) for (span,) in boxes] for boxes in tasks])
 
     return run

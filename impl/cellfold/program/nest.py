@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cellfold.dtypes import FLOAT32, HALVES
+from cellfold.dtypes import HALVES, wide
 from cellfold.errors import DTypeMismatch, InvalidArgument
 from cellfold.plan.affine import Index, IndexMap, counters, offset_of
 from cellfold.plan.shapes import MAX_RANK, MAX_SPAN, Shape, count_of, fits
@@ -51,8 +51,7 @@ def trace_combiner(
     combiner: Callable[..., Any], dtype: np.dtype, inputs: Sequence[np.dtype]
 ) -> Fold:
     """For a half-precision result, the accumulator and half-precision elements are float32."""
-    widens = dtype in HALVES
-    total = FLOAT32 if widens else dtype
+    widens, total = dtype in HALVES, wide(dtype)
 
     def step(accumulator: Scalar, *elements: Scalar) -> Any:
         pairs = zip(elements, inputs, strict=True)

@@ -11,24 +11,25 @@ from typing import NamedTuple
 import numpy as np
 
 from cellfold import dtypes
+from cellfold.engine import costs
 from cellfold.engine.calls import Call
 from cellfold.kernel import processor
 from cellfold.kernel.loops import copy_into, map_into
 from cellfold.kernel.product import multiply
+from cellfold.ops.conversion import conversion
 from cellfold.plan.build import Box, depth_for, read_box, slices, split
 from cellfold.plan.loops import Axis, coalesce
 from cellfold.plan.matmul import task_tile
 from cellfold.plan.shapes import MAX_RANK, Shape, count_of
 from cellfold.plan.straighten import Straight
 from cellfold.plan.views import View
-from cellfold.program.dispatch import BYTE_SECONDS, Job, Row, Window, choose, new_row, window
+from cellfold.program.dispatch import Job, Row, Window, choose, new_row, window
 from cellfold.program.nest import trace_combiner
-from cellfold.scalar import Expression, Fold, Scalar, fma, trace
+from cellfold.scalar import Expression, Fold, Scalar, fma
 
 PACKED_BYTES = 2**20
 """About the most that one call packs."""
 
-_TERM_SECONDS = 6e-12
 _STILL = Axis(1, (0, 0, 0))
 
 Step = Callable[[Scalar, Scalar, Scalar], Scalar]
@@ -50,8 +51,7 @@ def product_job(walk: Straight, fold: Fold, initial: int) -> Job | None:
     job = _Product.plan(walk, np.dtype(fold.step.dtype), fused).run
     if dtype not in dtypes.HALVES:
         return job
-    widen = trace(lambda x: x.astype("float32"), [dtype])
-    return functools.partial(_in_float32, job, widen, fold.finish)
+    return functools.partial(_in_float32, job, conversion(dtype, dtypes.FLOAT32), fold.finish)
 
 
 @functools.cache
@@ -110,8 +110,10 @@ class _Product(NamedTuple):
         out, batches = self.out.on(target), self.batches
         left, right = self.left.on(inputs[self.swapped]), self.right.on(inputs[not self.swapped])
         terms = count_of(left.shape[batches + 1 :])
-        work = out.size * terms * _TERM_SECONDS + (out.size + left.size + right.size) * BYTE_SECONDS
-        route = choose(workers, work * out.itemsize, target, inputs)
+        seconds = costs.of_product(
+            out.size * terms, out.size + left.size + right.size, out.itemsize
+        )
+        route = choose(workers, seconds, target, inputs)
         variant, packs = (processor.instruction_set(), self.fused), left.ndim > batches + 2
         if route.tasks == 1 and not packs:
             multiply(out, left, right, *variant)

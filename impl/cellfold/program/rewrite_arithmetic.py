@@ -9,25 +9,25 @@ from typing import Any
 import numpy as np
 
 from cellfold import dtypes
-from cellfold.arguments import integers
 from cellfold.engine import memory
-from cellfold.errors import DTypeMismatch, ShapeMismatch
 from cellfold.ops import reductions
+from cellfold.ops.elementwise import trace_indexed
 from cellfold.ops.mapping import gather_operands
-from cellfold.ops.operands import first_total, one_dtype, require_function, tracing_for
+from cellfold.ops.matmul import plan_for, plan_for_grads
+from cellfold.ops.operands import first_total, require_function, tracing_for
 from cellfold.plan import index_maps
 from cellfold.plan.affine import Index, counters
 from cellfold.plan.elements import plan_reduce
 from cellfold.plan.layout import distinct_axes
-from cellfold.plan.matmul import MatmulPlan, plan_matmul, summed_axes
+from cellfold.plan.matmul import summed_axes
 from cellfold.plan.shapes import Shape
 from cellfold.plan.views import whole
 from cellfold.program.nest import Nest, mapping
 from cellfold.program.products import sum_of_products
 from cellfold.program.rewrite_layout import reshape, run_nest
 from cellfold.program.traced import Recorder, Traced, outline
-from cellfold.program.words import bits
-from cellfold.scalar import INDEX, Expression, Scalar, inline, trace, trace_fold
+from cellfold.scalar import Expression, Scalar, inline, trace, trace_fold
+from cellfold.words import bits
 
 ELEMENTWISE = {
     **dict.fromkeys(("negative", "abs", "sqrt", "invert", "astype"), 1),
@@ -65,10 +65,7 @@ def apply_indexed(record: Recorder, t: Traced, fn: Any, *, opaque: bool = False)
     require_function(name, t.shape, fn)
     if t.size == 0:
         return t
-    with tracing_for(name):
-        cell = trace(lambda x, index: fn(index, x), (t.dtype, INDEX))
-    if cell.dtype != t.dtype.name:
-        raise DTypeMismatch(name, [t.dtype, cell.dtype], "fn must keep the dtype")
+    cell = trace_indexed(fn, t.dtype)
     ramps = [np.arange(n, dtype=np.int64) * step for n, step in zip(t.shape, strides, strict=True)]
     expression = trace(
         lambda x, *parts: inline(cell, x, sum(parts, Scalar("constant", "int64"))),
@@ -120,7 +117,7 @@ def reduce_axis(
     keepdims: bool = False,
 ) -> Traced:
     rank = len(t.shape)
-    given = tuple(range(rank)) if axis is None else integers(name, t.shape, "axis", axis)
+    given = reductions.axes_of(name, t.shape, axis)
     shape, read = plan_reduce(name, whole(t.shape), given, memory.capacity(t.dtype))
     require_function(name, t.shape, op)
     axes = distinct_axes(name, t.shape, given)
@@ -145,7 +142,8 @@ def reduction(
 
 def matmul(record: Recorder, a: Any, b: Any, *, fused: bool = False) -> Traced:
     x, y = (Traced(record, record.value("matmul", it)) for it in (a, b))
-    return _product(record, x, y, _plan("matmul", x, y).output, fused)
+    plan = plan_for("matmul", x.shape, y.shape, x.dtype, y.dtype)
+    return _product(record, x, y, plan.output, fused)
 
 
 def matmul_grads(
@@ -153,10 +151,7 @@ def matmul_grads(
 ) -> tuple[Traced, Traced]:
     name = "matmul_grads"
     x, y, incoming = (Traced(record, record.value(name, it)) for it in (a, b, grad))
-    plan = _plan(name, x, y)
-    one_dtype(name, [outline(name, x), outline(name, incoming)])
-    if incoming.shape != plan.output:
-        raise ShapeMismatch(name, plan.output, incoming.shape, "grad needs the product's shape")
+    plan = plan_for_grads(*(outline(name, it) for it in (x, y, incoming)))
     half = x.dtype in dtypes.HALVES
     left, right, incoming = (
         reshape(record, it.astype(dtypes.FLOAT32) if half else it, shape)
@@ -170,13 +165,6 @@ def matmul_grads(
         return total.astype(like.dtype) if half else total
 
     return gradient(incoming, right, 1, plan.left, x), gradient(left, incoming, 0, plan.right, y)
-
-
-def _plan(name: str, x: Traced, y: Traced) -> MatmulPlan:
-    plan = plan_matmul(x.shape, y.shape, memory.capacity(x.dtype), name)
-    if one_dtype(name, [outline(name, x), outline(name, y)]) not in dtypes.NUMBERS:
-        raise DTypeMismatch(name, [x.dtype])
-    return plan
 
 
 def _product(

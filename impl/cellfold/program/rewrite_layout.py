@@ -7,6 +7,7 @@ from cellfold import dtypes
 from cellfold.arguments import integer, integers
 from cellfold.engine import memory
 from cellfold.errors import InvalidArgument
+from cellfold.ops.layout import pad_counts, pad_name
 from cellfold.ops.operands import element, one_dtype
 from cellfold.plan import index_maps
 from cellfold.plan import layout as plans
@@ -21,8 +22,8 @@ from cellfold.program.core import positions_of
 from cellfold.program.nest import Nest, mapping
 from cellfold.program.tensors import Position, Value
 from cellfold.program.traced import Recorder, Traced, outline, refusal
-from cellfold.program.words import bits
 from cellfold.scalar import identity
+from cellfold.words import bits
 
 
 def run_nest(record: Recorder, parts: Sequence[Any], nest: Nest, shape: Shape) -> Traced:
@@ -62,11 +63,8 @@ def concat(record: Recorder, parts: Sequence[Any], axis: int) -> Traced:
 def pad(
     record: Recorder, t: Any, before: Any, after: Any, *, mode: str = "constant", value: Any = 0
 ) -> Traced:
-    name = "pad_edge" if mode == "edge" else "pad"
-    x = Traced(record, record.value(name, t))
-    if mode not in ("constant", "edge"):
-        raise InvalidArgument(name, x.shape, f"mode is {mode!r}, not 'constant' or 'edge'")
-    low, high = integers(name, x.shape, "before", before), integers(name, x.shape, "after", after)
+    x = Traced(record, record.value(name := pad_name(mode), t))
+    low, high = pad_counts(x.shape, before, after, mode)
     if mode == "edge":
         shape, word = edge_shape(x.shape, low, high, _capacity(x)), None
     else:

@@ -19,8 +19,8 @@ from cellfold.program.liveness import reachable
 from cellfold.program.steps import Memory, plan_step
 from cellfold.program.tensors import Program, Value
 from cellfold.program.traced import Traced
-from cellfold.program.words import element
 from cellfold.tensor import Tensor, borrow, fill_of, workers_of
+from cellfold.words import element
 
 
 class Runner:

@@ -14,7 +14,7 @@ from cellfold.program import buffers
 from cellfold.program.buffers import Position, View
 from cellfold.program.dispatch import Job, Row, new_row, row_of
 from cellfold.program.jobs import moves_job, nest_job
-from cellfold.program.words import element
+from cellfold.words import element
 
 Memory = dict[int, Row]
 Step = Callable[[Memory, int], object]

@@ -11,8 +11,8 @@ from cellfold.program import buffers, tensors
 from cellfold.program.buffers import Buffer, Lowered, View
 from cellfold.program.nest import Nest
 from cellfold.program.tensors import Program, Value
-from cellfold.program.words import element
 from cellfold.scalar import Expression, identity
+from cellfold.words import element
 
 _SYMBOLS = {
     **{"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "and": "&", "or": "|"},

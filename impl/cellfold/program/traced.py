@@ -16,8 +16,8 @@ from cellfold.operators import Operators
 from cellfold.plan.shapes import Shape, require_fit
 from cellfold.program.gate import result_type
 from cellfold.program.tensors import Definition, Literal, Operation, Splat, Value
-from cellfold.program.words import bits, repeated_word
 from cellfold.tensor import OPERATOR_UFUNCS, Tensor, borrow
+from cellfold.words import bits, repeated_word
 
 _LIBRARIES = tuple(
     os.path.dirname(file) + os.sep for file in (os.path.dirname(__file__), np.__file__)

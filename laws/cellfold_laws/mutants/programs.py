@@ -125,7 +125,7 @@ MUTANTS = [
     ),
     Mutant(
         "dense_splat_stored",
-        "cellfold/program/words.py",
+        "cellfold/words.py",
         "if first == words.flat[-1] == words.min() == words.max() else None",
         "if words.size == 1 else None",
         ("splats_are_not_stored",),

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 import cellfold as cf
 from cellfold.kernel import gemm, mode
-from cellfold.kernel.vector import Profile, specialise
+from cellfold.kernel.specialise import specialise
+from cellfold.kernel.vector import Profile
 from cellfold_laws.obligations import obligation, property_test
 from cellfold_laws.obligations.harness.products import FLOATS, any_engine, operands
 from cellfold_laws.provers.claims import Result

@@ -17,6 +17,7 @@ import numpy as np
 from cellfold.program.buffers import Lowered
 from cellfold.program.tensors import Program, Value
 from cellfold.scalar import Expression, Node
+from cellfold.words import bits
 from cellfold_laws.validation import meanings
 from cellfold_spec.arithmetic import FORMATS
 from cellfold_spec.elementwise import larger, smaller
@@ -50,7 +51,7 @@ class Numbers:
 
 
 def words_of(array: np.ndarray) -> list[int]:
-    return list(array.ravel().view(f"u{array.itemsize}").tolist())
+    return list(bits(array.ravel()).tolist())
 
 
 def from_words(words: Sequence[int], value: Value) -> np.ndarray:

@@ -9,6 +9,7 @@ from cellfold.errors import InvalidArgument
 from cellfold.program.buffers import Lowered
 from cellfold.program.running import Runner, evaluate
 from cellfold.program.tensors import Get, MapReduce, Program, Set, Value
+from cellfold.words import bits
 from cellfold_laws.validation.concrete import spec_results
 from cellfold_laws.validation.result import Witness
 from cellfold_spec.tensor_programs import Fault, IndexOutOfRange
@@ -104,8 +105,7 @@ def _difference(expected: list[np.ndarray] | str, actual: list[np.ndarray] | str
         theirs, ours = (it if isinstance(it, str) else "succeeds" for it in (expected, actual))
         return "" if theirs == ours else f"the source {theirs}, but the buffer program {ours}"
     for number, (wanted, got) in enumerate(zip(expected, actual, strict=True)):
-        words = f"u{wanted.itemsize}"
-        if len(wrong := np.argwhere(np.atleast_1d(wanted.view(words) != got.view(words)))):
+        if len(wrong := np.argwhere(np.atleast_1d(bits(wanted) != bits(got)))):
             cell = tuple(wrong[0].tolist())[: wanted.ndim]
             return f"result {number} at {list(cell)} is {got[cell]}, and should be {wanted[cell]}"
     return ""

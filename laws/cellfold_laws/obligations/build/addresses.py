@@ -10,7 +10,7 @@ import numpy as np
 
 from cellfold.kernel import gemm, matrix, product
 from cellfold.kernel.matrix import Matrix, cell, transposed, window
-from cellfold.kernel.vector import specialise
+from cellfold.kernel.specialise import specialise
 from cellfold.ops.matmul import box_call
 from cellfold.plan import frame
 from cellfold.plan.tiles import TILES
@@ -109,9 +109,8 @@ def _launched(out: Array, left: Array, right: Array) -> tuple[Any, ...]:
             "plan_call": planned["plan_call"],
             "choose_tile": lambda *anything: _TILE,
             "native": SimpleNamespace(
-                kernel=lambda recipe: calls.append, address=lambda x: x.start
+                kernel=lambda recipe: calls.append, address=lambda x: x.start, pack=tuple
             ),
-            "struct": SimpleNamespace(pack=lambda form, *words: words),
             "_addresses": lambda *addresses: addresses,
         },
     )

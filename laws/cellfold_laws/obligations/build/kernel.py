@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from cellfold.kernel import gemm, packing, processor
-from cellfold.kernel.vector import Profile, specialise
+from cellfold.kernel.specialise import specialise
+from cellfold.kernel.vector import Profile
 from cellfold.plan.tiles import TILES, Tile
 from cellfold_laws.obligations import obligation
 from cellfold_laws.obligations.build import sweep

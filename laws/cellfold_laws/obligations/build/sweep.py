@@ -6,7 +6,6 @@ It also turns a failed step of the induction into a product that the compiled ke
 
 import functools
 import itertools
-import struct
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -14,7 +13,8 @@ import numpy as np
 
 from cellfold.kernel import gemm, matrix, native, packing
 from cellfold.kernel.product import GemmRecipe
-from cellfold.kernel.vector import REGISTERS, Profile, specialise
+from cellfold.kernel.specialise import specialise
+from cellfold.kernel.vector import REGISTERS, Profile
 from cellfold.plan.frame import frame_of, frame_words
 from cellfold.plan.tiles import Tile
 from cellfold_laws.obligations import obligation
@@ -145,7 +145,7 @@ def run_compiled(tile: Tile, fused: bool, case: Case) -> str | None:
         a, b = operand((m, k), left, fills[0]), operand((k, n), right, fills[1])
         out, scratch = np.full((m, n), 7, dtype), np.full(tile.scratch_bytes, 0x3F, np.uint8)
         words = case.words(tile.item, [native.address(x) for x in (out, a, b, scratch)])
-        kernel(struct.pack(f"{len(words)}q", *words))
+        kernel(native.pack(words))
         for i, j in cells:
             fold = dot_fold(
                 accumulator(dtype), fused, zip(a[i].tolist(), b[:, j].tolist(), strict=True)
