@@ -7,7 +7,8 @@ import sys
 import tempfile
 from dataclasses import replace
 
-from cellfold_laws.check import Report, check, render
+from cellfold_laws.check import Report, check
+from cellfold_laws.reports import conformance
 
 LIBRARIES = ("cellfold", "numpy", "torch", "jax", "onnxruntime", "tinygrad")
 
@@ -27,7 +28,7 @@ def main(names: list[str]) -> None:
     for name in names or LIBRARIES:
         with tempfile.TemporaryDirectory() as folder:
             report = check(name, save_dir=folder)
-        print(render.as_text(report), file=sys.stderr)
+        print(conformance.as_text(report), file=sys.stderr)
         findings = ", ".join(f"`{finding.id}`" for finding in report.findings)
         levels = f"{matmul_alone(report).level} | {report.level}"
         print(f"| {name} {report.versions[name]} | {levels} | {findings} |", flush=True)

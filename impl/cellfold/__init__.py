@@ -62,8 +62,8 @@ from cellfold.ops.reductions import max, min, reduce_axis, sum
 from cellfold.ops.transcendental import erf, exp, gelu, sigmoid, silu, tanh
 from cellfold.program.compiling import compile
 from cellfold.program.core import get, map_reduce, set
-from cellfold.program.lowering import bufferize
-from cellfold.program.tracing import trace
+from cellfold.program.lowering.bufferize import bufferize
+from cellfold.program.tracing.tracer import trace
 from cellfold.program.windows import conv2d, max_pool2d
 from cellfold.tensor import Tensor
 

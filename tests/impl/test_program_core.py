@@ -11,7 +11,7 @@ import cellfold as cf
 import cellfold_spec as spec
 from cellfold.plan.affine import Index, counters
 from cellfold.plan.straighten import straighten
-from cellfold.program import jobs, products
+from cellfold.program.running import jobs, products
 from cellfold_spec.arithmetic import same_bits
 
 random = np.random.default_rng(0)

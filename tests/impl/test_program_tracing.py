@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 import cellfold as cf
-from cellfold.program import Program, tensors
-from cellfold.program.tensors import Definition, Value
+from cellfold.program import Program
+from cellfold.program.forms import tensors
+from cellfold.program.forms.tensors import Definition, Value
 
 X = np.random.default_rng(0).normal(size=(3, 4)).astype(np.float32)
 F32 = np.dtype(np.float32)

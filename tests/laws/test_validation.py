@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import cellfold as cf
-from cellfold.program import buffers, lowering
+from cellfold.program.forms import buffers
 from cellfold_laws import validate
 from cellfold_laws.cli import main
 from cellfold_laws.mutants.programs import WRONG_PASSES
@@ -97,7 +97,7 @@ def test_a_wrong_pass_is_refuted_with_a_counterexample(monkeypatch, mutant, side
     assert validate(program, cf.bufferize(program)).ok
     edited = {"__name__": "edited"}
     exec(mutant.edited(), edited)
-    monkeypatch.setattr(lowering, "Liveness", edited["Liveness"])
+    monkeypatch.setattr(bufferize, "Liveness", edited["Liveness"])
     wrong = edited.get("bufferize", cf.bufferize)(program)
     found = validate(program, wrong)
     assert (found.verdict, found.ok, bool(found)) == ("refuted", False, False)

@@ -1,11 +1,13 @@
 """Programs: trace a function to six core operations, lower it to buffers, and run that.
 
-function --tracing, rewrites--> Program (tensors.py) --gate, lowering--> Lowered (buffers.py)
-Lowered --running, steps, jobs--> calls of the loop and matmul kernels, on an engine
+    function --tracing/--> Program --lowering/--> Lowered --running/--> kernel calls
+
+`forms/` has the two forms. `core.py` and `windows.py` have the public operations that are made of
+a map_reduce, and `compiling.py` joins the steps.
 """
 
-from cellfold.program.buffers import Lowered
 from cellfold.program.compiling import Compiled
-from cellfold.program.tensors import Program
+from cellfold.program.forms.buffers import Lowered
+from cellfold.program.forms.tensors import Program
 
 __all__ = ["Compiled", "Lowered", "Program"]

@@ -4,13 +4,13 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from cellfold.program.boundary import Arguments
-from cellfold.program.buffers import Lowered
-from cellfold.program.gate import Type
-from cellfold.program.lowering import Policy, bufferize, require_policy
-from cellfold.program.traced import refusal
-from cellfold.program.tracing import is_tracing, trace_for
-from cellfold.program.trees import Tree
+from cellfold.program.forms.buffers import Lowered
+from cellfold.program.forms.trees import Tree
+from cellfold.program.lowering.bufferize import Policy, bufferize, require_policy
+from cellfold.program.lowering.gate import Type
+from cellfold.program.tracing.boundary import Arguments
+from cellfold.program.tracing.traced import refusal
+from cellfold.program.tracing.tracer import is_tracing, trace_for
 
 KEPT = 64
 """How many programs a compiled function keeps. The one unused for longest goes first."""

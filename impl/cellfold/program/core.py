@@ -13,12 +13,12 @@ from cellfold.ops.operands import element, first_total, require_function, tracin
 from cellfold.ops.operation import operation
 from cellfold.plan.affine import counters
 from cellfold.plan.shapes import Shape, count_of, require_fit
-from cellfold.program.counters import require_arity, trace_map
-from cellfold.program.dispatch import new_row, row_of
-from cellfold.program.gate import require_index
-from cellfold.program.jobs import nest_job
-from cellfold.program.nest import Nest, trace_combiner
-from cellfold.program.traced import outline
+from cellfold.program.forms.nest import Nest, trace_combiner
+from cellfold.program.lowering.gate import require_index
+from cellfold.program.running.dispatch import new_row, row_of
+from cellfold.program.running.jobs import nest_job
+from cellfold.program.tracing.counters import require_arity, trace_map
+from cellfold.program.tracing.traced import outline
 from cellfold.tensor import Tensor, borrow, workers_of
 from cellfold.words import bits
 

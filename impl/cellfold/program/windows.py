@@ -15,7 +15,7 @@ from cellfold.ops.reductions import initial_of
 from cellfold.plan.index_maps import Pair, conv2d_shape, in_window, max_pool2d_shape
 from cellfold.plan.shapes import Shape
 from cellfold.program.core import map_reduce
-from cellfold.program.traced import outline
+from cellfold.program.tracing.traced import outline
 from cellfold.scalar import fma, maximum
 from cellfold.tensor import Tensor
 

@@ -1,10 +1,10 @@
 """The conformance checker: tests someone else's kernel or library against the laws.
 
-probes/     describe cases: a fixed sweep, then seeded ones; `ranges` keeps them exact
-targets/    run them in another process; `libraries` holds the adapters
-oracle      judges the replies against `reference`, within `tolerance`
+probes/     describe cases: a fixed sweep, then seeded ones
+targets/    run them in another process; `libraries/` holds the adapters
+judging/    decides whether each reply is right, and words the findings
 runner      paces all that, and hands each failure to `investigation` to be shrunk
-report      says what follows; `render`, `casefile` and `xfails` write it down
+report      says what follows; `files/` and `reports.conformance` write it down
 """
 
 import importlib

@@ -5,14 +5,16 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from cellfold_laws.check import casefile, render, runner
-from cellfold_laws.check.findings import finding
+from cellfold_laws.check import runner
+from cellfold_laws.check.files import casefile
+from cellfold_laws.check.files.outputs import Outputs, Place
+from cellfold_laws.check.judging.findings import finding
+from cellfold_laws.check.judging.oracle import Oracle
 from cellfold_laws.check.options import CheckError, Options
-from cellfold_laws.check.oracle import Oracle
-from cellfold_laws.check.outputs import Outputs, Place
 from cellfold_laws.check.report import Report
 from cellfold_laws.check.suites import suites
 from cellfold_laws.check.targets.opening import Kernel, name_of, opened
+from cellfold_laws.reports import conformance
 
 __all__ = ["CheckError", "Report", "assert_conforms", "check", "replay", "split"]
 
@@ -50,7 +52,7 @@ def assert_conforms(kernel: Kernel, **flags: Any) -> Report:
     __tracebackhide__ = True
     report = check(kernel, **flags)
     if report.verdict != "passed":
-        raise AssertionError(f"{report.target} does not conform\n\n{render.as_text(report)}")
+        raise AssertionError(f"{report.target} does not conform\n\n{conformance.as_text(report)}")
     return report
 
 

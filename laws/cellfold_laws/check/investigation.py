@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from cellfold_laws.check.cases import Case
-from cellfold_laws.check.catalog import LAWS
-from cellfold_laws.check.findings import Finding, finding, finding_id
-from cellfold_laws.check.oracle import Fault, Oracle
+from cellfold_laws.check.catalogue import LAWS
+from cellfold_laws.check.judging.findings import Finding, finding, finding_id
+from cellfold_laws.check.judging.oracle import Fault, Oracle
 from cellfold_laws.check.probes.probe import Probe
 from cellfold_laws.check.targets.target import Target
 

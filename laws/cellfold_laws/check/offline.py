@@ -9,10 +9,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from cellfold_laws.check import encoding, vectors
-from cellfold_laws.check.findings import finding, finding_id
+from cellfold_laws.check.files import encoding, vectors
+from cellfold_laws.check.judging.findings import finding, finding_id
+from cellfold_laws.check.judging.oracle import Oracle
 from cellfold_laws.check.options import CheckError, Options, flag
-from cellfold_laws.check.oracle import Oracle
 from cellfold_laws.check.report import Report, Skip
 from cellfold_laws.check.suites import note_unplanned, suites
 from cellfold_laws.check.targets.program import ProgramTarget

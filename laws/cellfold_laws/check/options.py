@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
-from cellfold_laws.check.catalog import LEVELS, OPERATIONS
+from cellfold_laws.check.catalogue import LEVELS, OPERATIONS
 from cellfold_laws.check.formats import DTYPES, FLOATS
 from cellfold_laws.check.layouts import FAMILIES
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from cellfold_laws.check.cases import Case, Reply
-from cellfold_laws.check.catalog import LAWS, LEVELS, PRODUCTS, within
-from cellfold_laws.check.findings import Finding
+from cellfold_laws.check.catalogue import LAWS, LEVELS, PRODUCTS, within
 from cellfold_laws.check.formats import FORMATS
+from cellfold_laws.check.judging.findings import Finding
 from cellfold_laws.check.options import Options
 from cellfold_laws.check.probes import traits
 

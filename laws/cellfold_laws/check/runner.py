@@ -8,11 +8,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from cellfold_laws.check.cases import Case, Reply
-from cellfold_laws.check.catalog import LAWS, within
-from cellfold_laws.check.findings import finding, finding_id
+from cellfold_laws.check.catalogue import LAWS, within
 from cellfold_laws.check.investigation import Failure, Investigation
+from cellfold_laws.check.judging.findings import finding, finding_id
+from cellfold_laws.check.judging.oracle import Oracle
 from cellfold_laws.check.options import CheckError, Options
-from cellfold_laws.check.oracle import Oracle
 from cellfold_laws.check.pace import Pace
 from cellfold_laws.check.probes.probe import Probe
 from cellfold_laws.check.probes.traits import Trait

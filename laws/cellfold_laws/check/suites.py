@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from cellfold_laws.check import probes
-from cellfold_laws.check.catalog import LAWS, OPERATIONS, PRODUCTS
+from cellfold_laws.check.catalogue import LAWS, OPERATIONS, PRODUCTS
 from cellfold_laws.check.formats import DTYPES
 from cellfold_laws.check.options import CheckError, Options
 from cellfold_laws.check.probes.probe import Probe, Scope

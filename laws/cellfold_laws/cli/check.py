@@ -9,13 +9,14 @@ from typing import Any
 from rich.console import Console
 from rich.progress import Progress
 
-from cellfold_laws.check import api, render, runner
-from cellfold_laws.check.catalog import LEVELS, OPERATIONS
+from cellfold_laws.check import api, runner
+from cellfold_laws.check.catalogue import LEVELS, OPERATIONS
 from cellfold_laws.check.formats import DTYPES
 from cellfold_laws.check.layouts import FAMILIES
 from cellfold_laws.check.options import ARRAYS, CheckError
 from cellfold_laws.check.report import Report
 from cellfold_laws.cli import shared
+from cellfold_laws.reports import conformance
 
 EXIT_CODES = {"passed": shared.OK, "refuted": shared.REFUTED, "inconclusive": shared.INCONCLUSIVE}
 TARGET_HELP = (
@@ -75,7 +76,7 @@ def usage_errors() -> Iterator[None]:
     try:
         yield
     except CheckError as error:
-        raise shared.UsageError(render.printable(str(error))) from None
+        raise shared.UsageError(conformance.printable(str(error))) from None
 
 
 def show(text: str) -> None:
@@ -85,7 +86,7 @@ def show(text: str) -> None:
 
 
 def conclude(report: Report) -> int:
-    show(render.as_text(report))
+    show(conformance.as_text(report))
     return EXIT_CODES[report.verdict]
 
 

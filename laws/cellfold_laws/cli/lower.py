@@ -12,7 +12,7 @@ import cellfold as cf
 from cellfold import dtypes
 from cellfold.engine import memory
 from cellfold.plan.shapes import require_fit
-from cellfold.program.text import show_bytes
+from cellfold.program.forms.text import show_bytes
 from cellfold_laws.check.options import CheckError
 from cellfold_laws.check.targets.function import find
 from cellfold_laws.cli.shared import INCONCLUSIVE, OK, REFUTED, UsageError

@@ -2,8 +2,9 @@
 
 import argparse
 
-from cellfold_laws.check import api, render
+from cellfold_laws.check import api
 from cellfold_laws.cli import check, shared
+from cellfold_laws.reports import conformance
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,11 +18,11 @@ def run(args: argparse.Namespace) -> int:
     with check.usage_errors():
         report = api.replay(args.case, args.target, **check.flags_of(args))
     for finding in report.findings:
-        check.show(render.finding_text(finding))
+        check.show(conformance.finding_text(finding))
     if report.findings:
         return shared.REFUTED
     if reasons := [why for tally in report.tallies.values() for why in tally.reasons.values()]:
-        check.show(render.printable(f"INCONCLUSIVE: the case was not answered: {reasons[0]}"))
+        check.show(conformance.printable(f"INCONCLUSIVE: the case was not answered: {reasons[0]}"))
         return shared.INCONCLUSIVE
     check.show("PASSED: the case holds now")
     return shared.OK

@@ -2,8 +2,8 @@
 
 from cellfold_laws.mutants import Mutant
 
-_RANGES = "cellfold_laws/check/ranges.py"
-_TOLERANCE = "cellfold_laws/check/tolerance.py"
+_RANGES = "cellfold_laws/check/probes/ranges.py"
+_TOLERANCE = "cellfold_laws/check/judging/tolerance.py"
 
 MUTANTS = [
     Mutant(

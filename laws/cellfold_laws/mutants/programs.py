@@ -2,8 +2,8 @@
 
 from cellfold_laws.mutants import Mutant
 
-_LOWERING = "cellfold/program/lowering.py"
-_LIVENESS = "cellfold/program/liveness.py"
+_LOWERING = "cellfold/program/lowering/bufferize.py"
+_LIVENESS = "cellfold/program/lowering/liveness.py"
 _HAZARDS = ("lowering_avoids_known_hazards",)
 
 WRONG_PASSES = [
@@ -76,49 +76,49 @@ MUTANTS = [
     ),
     Mutant(
         "remainder_taken_as_the_dividend",
-        "cellfold/program/counters.py",
+        "cellfold/program/tracing/counters.py",
         "Counter(self.index % _divisor(other))",
         "Counter((self.index + 1) % _divisor(other))",
         ("map_reduce_is_the_fold",),
     ),
     Mutant(
         "output_map_may_repeat_a_cell",
-        "cellfold/program/nest.py",
+        "cellfold/program/forms/nest.py",
         "if 0 not in nest.loops and not _is_onto(",
         "if False and not _is_onto(",
         ("output_map_reaches_each_cell_once",),
     ),
     Mutant(
         "traced_operands_exchanged",
-        "cellfold/program/rewrite_arithmetic.py",
+        "cellfold/program/tracing/rewrite_arithmetic.py",
         "public(*xs, *rest,",
         "public(*xs[::-1], *rest,",
         ("trace_keeps_bits",),
     ),
     Mutant(
         "traced_fold_narrows_its_initial_value",
-        "cellfold/program/rewrite_arithmetic.py",
+        "cellfold/program/tracing/rewrite_arithmetic.py",
         "first_total(name, outline(name, t), initial)",
         "first_total(name, outline(name, t), np.array(initial).astype(t.dtype))",
         ("trace_keeps_bits",),
     ),
     Mutant(
         "last_instruction_not_run",
-        "cellfold/program/running.py",
+        "cellfold/program/running/runner.py",
         "for step in self._steps:",
         "for step in self._steps[:-1]:",
         ("buffer_programs_run_as_defined",),
     ),
     Mutant(
         "result_aliases_a_borrowed_input",
-        "cellfold/program/running.py",
+        "cellfold/program/running/runner.py",
         "rows[number].copy() if borrowed else rows[number]",
         "rows[number]",
         ("calls_share_no_memory",),
     ),
     Mutant(
         "idle_buffers_never_freed",
-        "cellfold/program/pool.py",
+        "cellfold/program/lowering/pool.py",
         "        self._shed()\n",
         "",
         ("reuse_holds_only_what_is_live",),
@@ -139,7 +139,7 @@ MUTANTS = [
     ),
     Mutant(
         "branch_on_a_traced_tensor_taken",
-        "cellfold/program/traced.py",
+        "cellfold/program/tracing/traced.py",
         'raise refusal("Python branch on a traced tensor; use cf.where", self)',
         "return True",
         ("lowering_has_no_fallback",),

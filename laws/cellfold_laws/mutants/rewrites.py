@@ -3,8 +3,8 @@
 from cellfold_laws.mutants import Mutant
 
 _MAPS = "cellfold/plan/index_maps.py"
-_LAYOUT = "cellfold/program/rewrite_layout.py"
-_ARITHMETIC = "cellfold/program/rewrite_arithmetic.py"
+_LAYOUT = "cellfold/program/tracing/rewrite_layout.py"
+_ARITHMETIC = "cellfold/program/tracing/rewrite_arithmetic.py"
 
 MUTANTS = [
     Mutant(

@@ -9,9 +9,10 @@ import numpy as np
 import z3
 from hypothesis import strategies as st
 
-from cellfold_laws.check import formats, ranges, tolerance
+from cellfold_laws.check import formats
+from cellfold_laws.check.judging import tolerance
 from cellfold_laws.check.options import Options
-from cellfold_laws.check.probes import values
+from cellfold_laws.check.probes import ranges, values
 from cellfold_laws.check.probes.probe import Scope
 from cellfold_laws.check.probes.product import Product
 from cellfold_laws.check.probes.product_calls import ALIASES

@@ -10,8 +10,9 @@ import numpy as np
 from hypothesis import strategies as st
 
 import cellfold as cf
-from cellfold.program import Lowered, buffers
-from cellfold.program.lowering import Policy
+from cellfold.program import Lowered
+from cellfold.program.forms import buffers
+from cellfold.program.lowering.bufferize import Policy
 from cellfold_laws.obligations import Law, obligation, property_test
 from cellfold_laws.obligations.harness import calls, programs
 from cellfold_laws.obligations.harness.calls import Care, Drawer, Pick

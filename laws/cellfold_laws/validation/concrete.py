@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from cellfold.program.buffers import Lowered
-from cellfold.program.tensors import Program, Value
+from cellfold.program.forms.buffers import Lowered
+from cellfold.program.forms.tensors import Program, Value
 from cellfold.scalar import Expression, Node
 from cellfold.words import bits
 from cellfold_laws.validation import meanings

@@ -1,8 +1,8 @@
 """The typing rules that let the proof treat every element as a word, whatever its dtype."""
 
-from cellfold.program import buffers
-from cellfold.program.buffers import Buffer, Lowered, View
-from cellfold.program.tensors import Program
+from cellfold.program.forms import buffers
+from cellfold.program.forms.buffers import Buffer, Lowered, View
+from cellfold.program.forms.tensors import Program
 from cellfold_laws.validation.result import Failure
 
 

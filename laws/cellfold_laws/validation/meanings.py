@@ -6,8 +6,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from cellfold.plan.affine import Index, IndexMap
-from cellfold.program import buffers, tensors
-from cellfold.program.nest import Nest
+from cellfold.program.forms import buffers, tensors
+from cellfold.program.forms.nest import Nest
 from cellfold.scalar import Expression
 from cellfold_spec import buffer_programs as memory
 from cellfold_spec import tensor_programs as spec

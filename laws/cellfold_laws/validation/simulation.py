@@ -11,9 +11,9 @@ from collections.abc import Callable, Sequence
 
 import z3
 
-from cellfold.program.buffers import Lowered
-from cellfold.program.tensors import Program
-from cellfold.program.text import show_instruction
+from cellfold.program.forms.buffers import Lowered
+from cellfold.program.forms.tensors import Program
+from cellfold.program.forms.text import show_instruction
 from cellfold_laws.validation import meanings
 from cellfold_laws.validation.dtypes import (
     require_one_type_each,

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from cellfold.errors import InvalidArgument
-from cellfold.program.buffers import Lowered
-from cellfold.program.running import Runner, evaluate
-from cellfold.program.tensors import Get, MapReduce, Program, Set, Value
+from cellfold.program.forms.buffers import Lowered
+from cellfold.program.forms.tensors import Get, MapReduce, Program, Set, Value
+from cellfold.program.running.runner import Runner, evaluate
 from cellfold.words import bits
 from cellfold_laws.validation.concrete import spec_results
 from cellfold_laws.validation.result import Witness

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from cellfold_laws.check import xfails
+from cellfold_laws.check.files import xfails
 
 SMALL = ("--effort", "quick", "--max-extent", 9, "--ranks", 2)
 UNWRITTEN = (

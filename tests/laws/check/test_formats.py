@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from cellfold_laws.check import CheckError, casefile, vectors
+from cellfold_laws.check import CheckError
+from cellfold_laws.check.files import casefile, vectors
 
 SAMPLES = Path(__file__).parents[2] / "samples"
 FLAGS = ("--ranks", 2, "--effort", "quick", "--max-extent", 40)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cellfold_laws.check.catalog import ARITHMETIC
+from cellfold_laws.check.catalogue import ARITHMETIC
 from cellfold_laws.check.formats import DTYPES, Array
 from cellfold_laws.check.libraries.library import Library, index
 

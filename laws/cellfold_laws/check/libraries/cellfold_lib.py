@@ -6,7 +6,7 @@ from typing import Any
 
 import cellfold as cf
 from cellfold_laws.check.cases import Call
-from cellfold_laws.check.catalog import ARITHMETIC, OPERATIONS
+from cellfold_laws.check.catalogue import ARITHMETIC, OPERATIONS
 from cellfold_laws.check.formats import Array
 from cellfold_laws.check.layouts import View
 from cellfold_laws.check.libraries.library import Library, signature

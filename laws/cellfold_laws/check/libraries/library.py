@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from cellfold_laws.check.cases import Call, Node
-from cellfold_laws.check.catalog import OPERATIONS
+from cellfold_laws.check.catalogue import OPERATIONS
 from cellfold_laws.check.formats import DTYPES, Array
 from cellfold_laws.check.layouts import FAMILIES, View
 from cellfold_laws.check.options import CheckError

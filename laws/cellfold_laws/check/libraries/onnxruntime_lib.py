@@ -9,7 +9,7 @@ from onnx import helper, numpy_helper
 from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
 
 from cellfold_laws.check.cases import Call
-from cellfold_laws.check.catalog import ARITHMETIC
+from cellfold_laws.check.catalogue import ARITHMETIC
 from cellfold_laws.check.formats import DTYPES
 from cellfold_laws.check.libraries.library import Library
 from cellfold_laws.check.options import CheckError

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cellfold_laws.check.catalog import PRODUCTS
+from cellfold_laws.check.catalogue import PRODUCTS
 from cellfold_laws.check.probes import graph_sweep, product_sweep
 from cellfold_laws.check.probes.graph import Graph
 from cellfold_laws.check.probes.probe import Probe, Scope

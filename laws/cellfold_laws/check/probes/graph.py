@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from cellfold_laws.check import ranges
 from cellfold_laws.check.cases import Call, Case, Node, Rule
-from cellfold_laws.check.catalog import ARITHMETIC, LAYOUT_OPERATIONS
+from cellfold_laws.check.catalogue import ARITHMETIC, LAYOUT_OPERATIONS
 from cellfold_laws.check.formats import Array, Shape, narrow
 from cellfold_laws.check.layouts import View, lay_out, sliced, view_in
+from cellfold_laws.check.probes import ranges
 from cellfold_laws.check.probes.moves import Move, Resolved, resolve, spoil
 from cellfold_laws.check.probes.probe import Scope, lesser
 from cellfold_laws.check.probes.product import LARGE

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from cellfold_laws.check.catalog import ARITHMETIC
+from cellfold_laws.check.catalogue import ARITHMETIC
 from cellfold_laws.check.formats import Shape
 
 

@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.random import Generator
 
-from cellfold_laws.check import ranges
 from cellfold_laws.check.cases import Call, Node, Rule
 from cellfold_laws.check.formats import Array, narrow
 from cellfold_laws.check.layouts import View, lay_out, sliced, view_in
-from cellfold_laws.check.probes import values
+from cellfold_laws.check.probes import ranges, values
 
 if TYPE_CHECKING:
     from cellfold_laws.check.probes.product import Product

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from cellfold_laws.check import ranges
 from cellfold_laws.check.formats import Array, Precision, Shape
+from cellfold_laws.check.probes import ranges
 
 #: Values that need every digit of the declared precision, yet have one right answer.
 PRECISE = ("full_left", "full_right", "halves", "wide_left", "wide_right")

@@ -15,7 +15,7 @@ import numpy as np
 
 from cellfold_laws.check import libraries
 from cellfold_laws.check.cases import Call, Reply, Status
-from cellfold_laws.check.catalog import OPERATIONS, PRODUCTS
+from cellfold_laws.check.catalogue import OPERATIONS, PRODUCTS
 from cellfold_laws.check.formats import Array, bits_of
 from cellfold_laws.check.layouts import poison
 from cellfold_laws.check.options import CheckError, Options

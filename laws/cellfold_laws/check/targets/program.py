@@ -7,9 +7,9 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from cellfold_laws.check import vectors
 from cellfold_laws.check.cases import Call, Case, Reply
-from cellfold_laws.check.catalog import OPERATIONS
+from cellfold_laws.check.catalogue import OPERATIONS
+from cellfold_laws.check.files import vectors
 from cellfold_laws.check.options import CheckError
 from cellfold_laws.check.targets.process import ending, environment, kill_group
 from cellfold_laws.check.targets.target import Abilities

@@ -1,0 +1,1 @@
+"""From a program to calls of the loop and matmul kernels, on an engine."""

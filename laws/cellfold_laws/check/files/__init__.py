@@ -1,0 +1,1 @@
+"""What the checker stores and reads back: cases, vectors and known failures."""

@@ -1,0 +1,62 @@
+"""A saved counterexample: an .npz of the inputs' bytes and one JSON description, with no pickle."""
+
+import json
+import zipfile
+import zlib
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from cellfold_laws.check.cases import Case
+from cellfold_laws.check.files import encoding
+from cellfold_laws.check.formats import Array
+from cellfold_laws.check.judging.oracle import PROFILES
+from cellfold_laws.check.options import CheckError, Options
+
+FORMAT = 1
+_MOST_BYTES = 2**30
+
+
+class Saved(NamedTuple):
+    case: Case
+    options: Options
+    profiles: tuple[str, ...]
+
+
+def save(path: Path, saved: Saved) -> None:
+    members: dict[str, bytes] = {}
+
+    def store(buffer: Array) -> str:
+        name = f"buffer{len(members)}"
+        members[name] = encoding.to_bytes(buffer)
+        return name
+
+    description = {"format": FORMAT, "options": saved.options.to_json(), "profiles": saved.profiles}
+    members["case"] = json.dumps(description | encoding.encode(saved.case, store)).encode()
+    arrays = {name: np.frombuffer(data, np.uint8) for name, data in members.items()}
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        np.savez_compressed(path, **arrays)  # type: ignore[arg-type]
+    except OSError as error:
+        raise CheckError(f"cannot write {path}: {error.strerror}; see --save-dir") from None
+
+
+def load(path: Path) -> Saved:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > _MOST_BYTES:
+                raise ValueError("it holds more than 1 GiB")
+        with np.load(path, allow_pickle=False) as members:
+            entry = json.loads(members["case"].tobytes())
+            if entry["format"] != FORMAT:
+                raise ValueError(
+                    f"it has format {entry['format']}, and this cellfold reads {FORMAT}"
+                )
+            case = encoding.decode(entry, lambda name: members[name].tobytes())
+        profiles = tuple(profile for profile in PROFILES if profile in entry["profiles"])
+        return Saved(case, Options.parse(entry["options"]), profiles or PROFILES)
+    except OSError as error:
+        raise CheckError(f"cannot read {path}: {error.strerror or error}") from None
+    except (zipfile.BadZipFile, zlib.error, EOFError, MemoryError, *encoding.MALFORMED) as error:
+        raise CheckError(f"{path} is not a cellfold case file: {error}") from None

@@ -1,0 +1,98 @@
+"""Cases as JSON, with their buffers kept elsewhere. Case files and vectors both use this."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any, get_args
+
+import numpy as np
+
+from cellfold_laws.check.cases import Call, Case, Node, Rule
+from cellfold_laws.check.catalogue import LAWS, OPERATIONS
+from cellfold_laws.check.formats import DTYPES, Array, bits_of, numpy_dtype
+from cellfold_laws.check.layouts import View
+from cellfold_laws.check.probes.traits import EXPERIMENTS
+
+#: What reading a damaged description can raise.
+MALFORMED = (
+    AttributeError,
+    IndexError,
+    KeyError,
+    OverflowError,
+    RecursionError,
+    TypeError,
+    ValueError,
+)
+_STEPS = ("transpose", "broadcast_to", "flip", "slice")
+_MOST_CELLS = 2**26
+
+
+def to_bytes(buffer: Array) -> bytes:
+    return bits_of(buffer).astype(f"<u{buffer.itemsize}", copy=False).tobytes()
+
+
+def from_bytes(data: bytes, dtype: str) -> Array:
+    size = numpy_dtype(dtype).itemsize
+    return np.frombuffer(data, f"<u{size}").astype(f"u{size}").view(numpy_dtype(dtype))
+
+
+def encode(case: Case, store: Callable[[Array], str]) -> dict[str, Any]:
+    """`store` keeps a buffer and returns its name. A repeated call is written once."""
+    distinct = {call: i for i, call in enumerate(dict.fromkeys(case.calls))}
+    calls = [
+        {
+            "dtype": call.dtype,
+            "buffers": [store(buffer) for buffer in call.buffers],
+            "operands": [asdict(view) for view in call.operands],
+            "nodes": [asdict(node) for node in call.nodes],
+            "out": call.out and asdict(call.out),
+            **{
+                name: getattr(call, name) for name in ("rule", "cells", "refill", "threads", "span")
+            },
+        }
+        for call in distinct
+    ]
+    order = [distinct[call] for call in case.calls]
+    return {"op": case.op, "law": case.law, "trait": case.trait, "calls": calls, "order": order}
+
+
+def decode(entry: dict[str, Any], fetch: Callable[[str], bytes]) -> Case:
+    calls = [_call(call, fetch) for call in entry["calls"]]
+    _require(bool(entry["order"]), "it has no calls")
+    return Case(
+        _among(entry["op"], OPERATIONS), _among(entry["law"], LAWS),
+        tuple(calls[i] for i in entry["order"]), _among(entry["trait"], ("", *EXPERIMENTS)),
+    )  # fmt: skip
+
+
+def _call(entry: dict[str, Any], fetch: Callable[[str], bytes]) -> Call:
+    dtype = _among(entry["dtype"], DTYPES)
+    buffers = tuple(from_bytes(fetch(name), dtype) for name in entry["buffers"])
+    operands = tuple(_view(view, buffers) for view in entry["operands"])
+    nodes = tuple(
+        Node(_among(node["op"], OPERATIONS[:-1]), tuple(node["inputs"]), dict(node["arguments"]))
+        for node in entry["nodes"]
+    )
+    earlier = all(0 <= i < len(operands) + n for n, node in enumerate(nodes) for i in node.inputs)
+    _require(bool(nodes and operands and earlier), "an operation has no inputs")
+    return Call(
+        buffers, operands, nodes, _among(entry["rule"], get_args(Rule)), int(entry["cells"]),
+        entry["out"] and _view(entry["out"], buffers), bool(entry["refill"]),
+        entry["threads"] and int(entry["threads"]), entry["span"] and tuple(entry["span"]),
+    )  # fmt: skip
+
+
+def _view(entry: dict[str, Any], buffers: tuple[Array, ...]) -> View:
+    steps = tuple((_among(name, _STEPS), given) for name, given in entry["steps"])
+    view = View(entry["buffer"], tuple(entry["parent"]), steps)
+    _require(view.of(buffers[view.buffer]).size <= _MOST_CELLS, "a view is too large")
+    return view
+
+
+def _among(value: Any, choices: Any) -> Any:
+    _require(value in choices, f"{value!r} is unknown")
+    return value
+
+
+def _require(condition: bool, otherwise: str) -> None:
+    if not condition:
+        raise ValueError(otherwise)

@@ -1,0 +1,74 @@
+"""Everything that a finished check writes: case files, the xfails file and the reports."""
+
+import hashlib
+import os
+import re
+import shlex
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from cellfold_laws.check.files import casefile, xfails
+from cellfold_laws.check.options import CheckError
+from cellfold_laws.check.report import Report
+from cellfold_laws.reports import conformance
+
+Place = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outputs:
+    save_dir: Place = "cellfold-cases"
+    xfails_file: Place | None = None
+    write_xfails: bool = False
+    json: Place | None = None
+    junit: Place | None = None
+    markdown: Place | None = None
+
+    def __post_init__(self) -> None:
+        """Mistakes are refused before the run, not after it."""
+        if self.write_xfails and self.xfails_file is None:
+            raise CheckError("--write-xfails needs --xfails-file FILE")
+        if os.path.exists(self.save_dir) and not os.path.isdir(self.save_dir):
+            raise CheckError(f"--save-dir {self.save_dir} is not a folder")
+        self._xfails()
+
+    def _xfails(self) -> list[str]:
+        if self.xfails_file is None or (self.write_xfails and not os.path.exists(self.xfails_file)):
+            return []
+        return xfails.lines_of(Path(self.xfails_file))
+
+    def finish(self, report: Report, name: str | None) -> None:
+        """`name` is the target as a command line names it, if one can."""
+        self._save_cases(report, name)
+        lines = self._xfails()
+        if self.write_xfails:
+            lines = xfails.updated(lines, report)
+            _write(self.xfails_file, "\n".join(lines))
+        xfails.apply(lines, report)
+        for place, form in ((self.json, conformance.as_json), (self.junit, conformance.as_junit),
+                            (self.markdown, conformance.as_markdown)):  # fmt: skip
+            if place is not None:
+                _write(place, form(report))
+
+    def _save_cases(self, report: Report, name: str | None) -> None:
+        """Names tell targets and options apart, since many checks may share one folder."""
+        stem = re.sub(r"\W+", "_", report.target.rpartition("/")[2])[-40:].strip("_")
+        tag = hashlib.sha256(ascii((report.target, report.options)).encode()).hexdigest()[:6]
+        for finding in report.findings:
+            path = Path(self.save_dir, f"{stem}-{tag}-{finding.id.replace('/', '-')}.npz")
+            options = replace(report.options, op=(finding.op,), dtype=(finding.dtype,))
+            casefile.save(path, casefile.Saved(finding.case, options, finding.profiles))
+            finding.path = str(path)
+            if name is None:
+                finding.replay = f"cellfold_laws.check.replay({finding.path!r}, kernel)"
+            else:
+                finding.replay = shlex.join(["cellfold", "replay", finding.path, name])
+
+
+def _write(place: Place | None, text: str) -> None:
+    assert place is not None
+    try:
+        Path(place).parent.mkdir(parents=True, exist_ok=True)
+        Path(place).write_text(text, encoding="utf-8", errors="backslashreplace")
+    except OSError as error:
+        raise CheckError(f"cannot write {place}: {error.strerror}") from None

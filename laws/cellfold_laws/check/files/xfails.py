@@ -1,0 +1,77 @@
+"""The file of findings that are known and accepted: one id to a line, and `#` for comments."""
+
+import codecs
+import re
+from difflib import get_close_matches
+from pathlib import Path
+
+from cellfold_laws.check.catalogue import LAWS, OPERATIONS, within
+from cellfold_laws.check.formats import DTYPES
+from cellfold_laws.check.options import CheckError
+from cellfold_laws.check.report import Report
+
+_HEADER = "# Known findings of `cellfold check`, one id to a line."
+
+
+def lines_of(path: Path) -> list[str]:
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise CheckError(f"cannot read {path}: {error.strerror}") from None
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # As PowerShell writes.
+    return re.split(r"\r\n|\r|\n", data.decode("utf-16" if wide else "utf-8-sig", "replace"))
+
+
+def id_in(line: str) -> str:
+    return re.sub(r"\s*/\s*", "/", line.partition("#")[0].strip())
+
+
+def _checked(id_: str, report: Report) -> bool:
+    """Whether this run would have found it, had it still been there."""
+    op, dtype, law = id_.split("/")
+    ran = {key[2]: tally for key, tally in report.tallies.items() if key[:2] == (op, dtype)}
+    of_its_own = law in ran or LAWS[law].kind
+    judged = ran[law].judged if law in ran else 0 if of_its_own else len(ran)
+    return bool(judged) and within(LAWS[law].level, report.options.level)
+
+
+def _is_id(text: str) -> bool:
+    parts = text.split("/")
+    return len(parts) == 3 and parts[0] in OPERATIONS and parts[1] in DTYPES and parts[2] in LAWS
+
+
+def _why_not_an_id(text: str) -> str:
+    if len(parts := text.split("/")) == 3:
+        for part, known in zip(parts, (OPERATIONS, DTYPES, LAWS), strict=True):
+            if part not in known:
+                near = "".join(f"; did you mean {x}?" for x in get_close_matches(part, known, 1))
+                return f"{part} is unknown{near}"
+    return "not an id, which reads OP/DTYPE/LAW"
+
+
+def apply(lines: list[str], report: Report) -> None:
+    """Marks the listed findings as expected, and notes the lines that excuse nothing."""
+    listed = dict.fromkeys(filter(None, map(id_in, lines)))
+    for finding in report.findings:
+        finding.expected = finding.id in listed
+    for id_ in (id_ for id_ in listed if not report.has(id_)):
+        if not _is_id(id_):
+            report.stale.append(f"{id_}: {_why_not_an_id(id_)}")
+        else:
+            report.stale.append(
+                f"{id_}: {'passes now' if _checked(id_, report) else 'not checked'}"
+            )
+
+
+def updated(lines: list[str], report: Report) -> list[str]:
+    """Adds the findings and drops what passes now. Comments, and lines for other runs, stay."""
+    kept = [
+        line
+        for line, id_ in zip(lines, map(id_in, lines), strict=True)
+        if not (_is_id(id_) and _checked(id_, report) and not report.has(id_))
+    ]
+    while kept and not kept[-1].strip():
+        kept.pop()
+    listed = set(map(id_in, kept))
+    new = [f"{f.id}  # {LAWS[f.law].statement}" for f in report.findings if f.id not in listed]
+    return [*(kept or [_HEADER]), *new, ""]

@@ -1,0 +1,87 @@
+"""A broken law, put into words."""
+
+import sys
+from dataclasses import dataclass
+
+import numpy as np
+
+from cellfold_laws.check.cases import Call, Case
+from cellfold_laws.check.catalogue import LAWS, PRODUCTS
+from cellfold_laws.check.formats import widen
+from cellfold_laws.check.judging.causes import likely_cause
+from cellfold_laws.check.judging.oracle import Fault, Oracle
+from cellfold_laws.check.layouts import View, row_major
+
+_SHOWN_CELLS = 16
+
+
+@dataclass
+class Finding:
+    """`path` and `replay` are set when the case is saved, and `expected` by the xfails file."""
+
+    op: str
+    dtype: str
+    law: str
+    message: str
+    case: Case
+    profiles: tuple[str, ...]
+    path: str | None = None
+    replay: str | None = None
+    expected: bool = False
+
+    @property
+    def id(self) -> str:
+        return finding_id(self.op, self.dtype, self.law)
+
+    @property
+    def level(self) -> str:
+        return LAWS[self.law].level
+
+
+def finding_id(op: str, dtype: str, law: str) -> str:
+    return f"{op}/{dtype}/{law}"
+
+
+def finding(case: Case, fault: Fault, oracle: Oracle, note: str = "") -> Finding:
+    call = case.calls[fault.call]
+    lines = _inputs(call)
+    if len(case.calls) > 1:
+        first = " and ".join(str(view.shape) for view in case.calls[0].operands)
+        threads = f" with {call.threads} thread(s)" if call.threads else ""
+        reused = ", in the arrays of the call before" if call.refill else ""
+        opening = f"; the first had shapes {first}" if fault.call else ""
+        lines.insert(0, f"call {fault.call + 1} of {len(case.calls)}{threads}{reused}{opening}")
+    lines.append(fault.text)
+    if cause := likely_cause(case, fault):
+        lines.append(f"Likely cause: {cause}.")
+    message = "\n".join(filter(None, [*lines, note]))
+    return Finding(case.op, case.dtype, fault.law, message, case, tuple(oracle.profiles))
+
+
+def _inputs(call: Call) -> list[str]:
+    product = len(call.nodes) == 1 and call.nodes[0].op in PRODUCTS
+    count = len(call.operands)
+    names = ["a", "b", "bias"][:count] if product else [f"x{i}" for i in range(count)]
+    lines = []
+    for name, view, values in zip(names, call.operands, call.values(), strict=True):
+        line = f"{name}: {call.dtype} {_placed(view)}"
+        if 0 < values.size <= _SHOWN_CELLS:
+            shown = values if values.dtype.kind != "V" else widen(values)
+            text = np.array2string(shown, sys.maxsize, separator=", ", formatter={"all": str})
+            line += f" = {' '.join(text.split())}"
+        lines.append(line)
+    if len({view.buffer for view in call.operands}) < count:
+        lines.append(f"{names[0]} and {names[1]} are views of one buffer")
+    if call.out is not None:
+        lines.append(f"out: {call.dtype} {_placed(call.out)}")
+    for node in call.nodes if not product or call.nodes[0].arguments else ():
+        given = [names[i] for i in node.inputs] + [f"{k}={v!r}" for k, v in node.arguments.items()]
+        names.append(f"y{len(names) - count}")
+        lines.append(f"{names[-1]} = {node.op}({', '.join(given)})")
+    return lines
+
+
+def _placed(view: View) -> str:
+    shape, strides, offset = view.geometry
+    unusual = f", strides {strides}" if strides != row_major(shape) else ""
+    return f"{shape}{unusual}" + (f", offset {offset}" if offset else "")

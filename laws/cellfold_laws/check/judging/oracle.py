@@ -1,0 +1,208 @@
+"""Judges the replies to a case."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cellfold_laws.check.cases import Call, Case, Reply
+from cellfold_laws.check.catalogue import LAWS, OPERATIONS, PRODUCTS
+from cellfold_laws.check.formats import DTYPES, Array, Precision, differing_bits, narrow, widen
+from cellfold_laws.check.judging import tolerance
+from cellfold_laws.check.judging.reference import CLOSED_FORMS, Reference
+from cellfold_laws.check.options import Options
+
+PROFILES = ("plain", "fused")
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A result beside what was expected of it, in one dtype."""
+
+    got: Array
+    expected: Array
+    wrong: Array
+
+
+@dataclass(frozen=True)
+class Fault:
+    """What call number `call` did wrong. Shrinking keeps the `symptom`, but may change the law."""
+
+    law: str
+    symptom: str
+    text: str
+    call: int = 0
+    cells: Cells | None = None
+
+
+@dataclass
+class Oracle:
+    """Accuses a result only on the word of `reference`.
+
+    That has to be compiled on its first use, so for the operations in `screened`, a result that
+    equals the closed form passes without it. `profiles` are those that every result so far agrees
+    with: one target has one profile.
+    """
+
+    options: Options
+    reference: Reference
+    screened: Sequence[str] = ()
+    profiles: Sequence[str] = PROFILES
+
+    @classmethod
+    def for_target(cls, name: str, options: Options) -> "Oracle":
+        """No target is compared with itself."""
+        if re.match(r"cellfold($|[.:])", name):
+            return cls(options, CLOSED_FORMS)
+        uses_numpy = re.match(r"numpy($|[.:])", name)
+        return cls(options, Reference(independent=False), PRODUCTS if uses_numpy else OPERATIONS)
+
+    def hasty(self) -> "Oracle":
+        """For shrinking, whose outcome is judged again."""
+        return replace(self, reference=CLOSED_FORMS) if self.options.level != "bitwise" else self
+
+    def precision(self, dtype: str) -> Precision:
+        return Precision.declared(dtype, self.options.input_precision, self.options.accumulator)
+
+    @np.errstate(all="ignore")
+    def faults(self, case: Case, replies: Sequence[Reply]) -> list[Fault]:
+        """The first fault of each symptom."""
+        found: dict[str, Fault] = {}
+        passed: dict[int, list[bytes]] = {}
+        for number, (call, reply) in enumerate(zip(case.calls, replies, strict=False)):
+            faults = [Fault(law, law, text) for law, text in reply.damage.items()]
+            seen = [f"{r.dtype}{r.shape}".encode() + r.tobytes() for r in reply.results]
+            if not seen or passed.get(id(call)) != seen:
+                faults += self._of_reply(case, call, reply)
+                passed[id(call)] = seen
+            for fault in faults:
+                found.setdefault(fault.symptom, replace(fault, call=number))
+        if not found.keys() & {"shape", "dtype", "value"}:
+            found.update((fault.symptom, fault) for fault in _moved_bits(case, replies))
+        return list(found.values())
+
+    def _of_reply(self, case: Case, call: Call, reply: Reply) -> Iterator[Fault]:
+        law = case.law
+        if LAWS[law].level == "invariant":
+            law = "rounding_is_bounded" if call.rule == "bounded" else "cells_are_exact"
+        if reply.status in ("crashed", "hung"):
+            law = "no_crash" if reply.status == "crashed" else "no_hang"
+            yield Fault(law, reply.status, reply.message)
+        elif reply.status == "refused" and call.rule in ("exact", "bounded", "bits"):
+            yield Fault(law, "refused", f"valid input was refused: {reply.message}")
+        elif reply.status == "ok" and call.rule == "refused":
+            shapes = " and ".join(str(result.shape) for result in reply.results)
+            yield Fault(law, "accepted", f"bad input was accepted, giving shape {shapes}")
+        elif reply.status == "ok" and call.rule != "free":
+            if case.op in self.screened and call.rule != "bits":
+                screen = replace(self, reference=CLOSED_FORMS)
+                if not any(screen._of_results(law, call, reply.results)):
+                    return
+            yield from self._of_results(law, call, reply.results)
+
+    def _of_results(self, law: str, call: Call, results: Sequence[Array]) -> Iterator[Fault]:
+        operands = [widen(operand) for operand in call.values()]
+        truths = self.reference.evaluate(call.nodes, operands)
+        if strange := [result for result in results if result.dtype.kind in "USMm"]:
+            kind = str(strange[0].flat[0])[:60] if strange[0].size else "text"
+            yield Fault("result_shape", "shape", f"the result is a {kind}, not an array of numbers")
+            return
+        shapes, wanted = ([array.shape for array in side] for side in (results, truths))
+        if shapes != wanted:
+            got, right = (" and ".join(map(str, side)) for side in (shapes, wanted))
+            yield Fault("result_shape", "shape", f"the result has shape {got}, expected {right}")
+            return
+        widens = call.dtype.startswith("int") and any(node.op == "sum" for node in call.nodes)
+        for result in results:
+            if result.dtype.name != call.dtype and not (widens and result.dtype.name == "int64"):
+                text = f"the result has dtype {result.dtype.name}, expected {call.dtype}"
+                yield Fault("result_dtype", "dtype", text)
+                if call.rule == "bits" or result.dtype.name not in DTYPES:
+                    return
+        if call.rule == "bits":
+            yield from self._of_bits(law, call, results)
+            return
+        for result, true in zip(results, truths, strict=True):
+            wrong, note = self._wrong_cells(call, operands, result, true)
+            if wrong.any():
+                cells = Cells(result, narrow(true, call.dtype), wrong)
+                yield Fault(law, "value", describe(cells) + note, cells=cells)
+
+    def _wrong_cells(
+        self, call: Call, operands: list[Array], result: Array, true: Array
+    ) -> tuple[Array, str]:
+        precision = self.precision(call.dtype)
+        if precision.integral:
+            return np.asarray(widen(result) != narrow(true, call.dtype)), ""
+        got = widen(result).astype(np.float64, copy=False)
+        if call.rule != "bounded":
+            return tolerance.outside_neighbours(got, true, precision.stored), ""
+        (mass,) = self.reference.evaluate(call.nodes, [abs(operand) for operand in operands])
+        bound = tolerance.error_bound(mass, operands[0].shape[-1] + len(operands) - 2, precision)
+        wrong = np.asarray(~(abs(got - true) <= bound) & np.isfinite(bound))
+        allowed = bound[wrong][:1].max(initial=0)
+        return wrong, f"; no order of summation is off by more than {allowed:.3g} there"
+
+    def _of_bits(self, law: str, call: Call, results: Sequence[Array]) -> Iterator[Fault]:
+        misses: dict[str, Cells] = {}
+        for profile in self.profiles:
+            expected = self.reference.bits(call.nodes, call.values(), profile == "fused")
+            if expected is None:
+                misses[profile] = Cells(results[0], results[0], np.array(False))
+            for got, right in zip(results, expected or (), strict=False):
+                if (wrong := differing_bits(got, right)).any():
+                    misses[profile] = Cells(got, right, wrong)
+        if len(misses) < len(self.profiles):
+            self.profiles = [profile for profile in self.profiles if profile not in misses]
+        else:
+            profile = min(misses, key=lambda name: misses[name].wrong.sum() or np.inf)
+            if misses[profile].wrong.any():
+                text = f"{describe(misses[profile])} from the {profile} profile"
+                yield Fault(law, "bits", text, cells=misses[profile])
+
+
+def _moved_bits(case: Case, replies: Sequence[Reply]) -> Iterator[Fault]:
+    parts = [
+        (number, call.span[0], reply.results)
+        for number, (call, reply) in enumerate(zip(case.calls, replies, strict=False))
+        if call.span and reply.status == "ok"
+    ]
+
+    def shared(number: int, result: Array) -> Array:
+        return result.reshape(-1)[slice(*case.calls[number].span or ())]
+
+    for number, start, results in parts[1:]:
+        for first, result in zip(parts[0][2], results, strict=False):
+            before, now = shared(parts[0][0], first), shared(number, result)
+            if (before.shape, before.dtype) != (now.shape, now.dtype):
+                continue
+            if (wrong := differing_bits(before, now)).any():
+                i = int(wrong.argmax())
+                here = _index(np.unravel_index(start + i, result.shape))
+                there = _index(np.unravel_index(parts[0][1] + i, first.shape))
+                text = (
+                    f"cell {here} of call {number + 1} is {show(now[i])}, but the same sum in cell "
+                    f"{there} of call {parts[0][0] + 1} is {show(before[i])}; {wrong.sum()} of "
+                    f"{wrong.size} shared cells differ"
+                )
+                yield Fault(case.law, "moved", text, number)
+                return
+
+
+def _index(index: Sequence[np.integer]) -> str:
+    return str([int(i) for i in index])
+
+
+def show(value: np.generic) -> str:
+    """A value with its bits."""
+    word = int.from_bytes(value.tobytes(), "little" if np.little_endian else "big")
+    return f"{value!s} (0x{word:0{2 * value.itemsize}x})"
+
+
+def describe(cells: Cells) -> str:
+    at = np.unravel_index(int(cells.wrong.argmax()), cells.wrong.shape)
+    return (
+        f"cell {_index(at)} is {show(cells.got[at])}, expected {show(cells.expected[at])}; "
+        f"{cells.wrong.sum()} of {cells.wrong.size} cells differ"
+    )
