@@ -1,5 +1,12 @@
 """The disk cache of kernels."""
 
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import cellfold
 from cellfold.kernel import cache
 
 
@@ -31,3 +38,23 @@ def test_the_cache_is_left_alone_once_the_sources_have_changed(tmp_path, monkeyp
     assert cache.remember("stored", lambda: b"old code") == b"old code"
     cache.remember("not stored", lambda: b"old code")
     assert len(list(tmp_path.iterdir())) == 1
+
+
+def test_a_read_only_install_with_no_cache_runs_and_writes_nothing(tmp_path):
+    package = shutil.copytree(Path(cellfold.__file__).parent, tmp_path / "cellfold")
+    before = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")}
+    for path in before:
+        path.chmod(0o555)
+    script = (
+        "import cellfold as cf; a = cf.full((20, 20), 2.0); "
+        "print(cf.__file__, cf.sum(a @ a).item(), cf.sum(a[0] @ a).item())"
+    )
+    nowhere = {"CELLFOLD_CACHE": str(package / "py.typed" / "cache"), "PYTHONPATH": str(tmp_path)}
+    printed = subprocess.check_output(
+        [sys.executable, "-c", script],
+        env={**os.environ, **nowhere, "PYTHONDONTWRITEBYTECODE": "1"},
+        cwd=tmp_path,
+        text=True,
+    )
+    assert printed == f"{package / '__init__.py'} 32000.0 1600.0\n"
+    assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")} == before

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import cellfold as cf
 from cellfold.program.forms import buffers
+from cellfold.program.lowering import bufferize
 from cellfold_laws import validate
 from cellfold_laws.cli import main
 from cellfold_laws.mutants.programs import WRONG_PASSES

@@ -9,14 +9,14 @@ from typing import Any
 from cellfold_laws.check.catalogue import LEVELS, OPERATIONS
 from cellfold_laws.check.formats import DTYPES, FLOATS
 from cellfold_laws.check.layouts import FAMILIES
+from cellfold_laws.usage import DEFAULT_SEED, EFFORTS, UsageError
 
-EFFORTS = ("quick", "default", "deep")
 ARRAYS = ("numpy", "torch", "jax")
 HIGHEST_RANK = 5
 _ALIASES = {"fp16": "float16", "bf16": "bfloat16", "fp32": "float32", "fp64": "float64"}
 
 
-class CheckError(ValueError):
+class CheckError(UsageError):
     """The check cannot start: a wrong option, or a target that cannot be loaded."""
 
 
@@ -42,7 +42,7 @@ class Options:
     level: str = "correct"
     fail_fast: bool = False
     effort: str = "default"
-    seed: int = 0
+    seed: int = DEFAULT_SEED
     budget: float | None = None
 
     @classmethod

@@ -7,7 +7,9 @@ import sys
 from collections.abc import Sequence
 
 import cellfold
-from cellfold_laws.cli.shared import USAGE, UsageError
+from cellfold_laws.cli.shared import USAGE
+from cellfold_laws.reports.terminal import printable
+from cellfold_laws.usage import UsageError
 
 COMMANDS = {
     "laws": "list the laws, or show one",
@@ -46,7 +48,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         return int(importlib.import_module(f"{__name__}.{words[0]}").run(args))
     except (UsageError, cellfold.CellfoldError) as error:
-        print(f"cellfold {words[0]}: {error}", file=sys.stderr)
+        print(printable(f"cellfold {words[0]}: {error}"), file=sys.stderr)
         return USAGE
     except KeyboardInterrupt:
         return _INTERRUPTED

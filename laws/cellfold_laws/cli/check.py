@@ -1,7 +1,6 @@
 """`cellfold check TARGET`, and the flags that `vectors` and `judge` share with it."""
 
 import argparse
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -13,10 +12,11 @@ from cellfold_laws.check import api, runner
 from cellfold_laws.check.catalogue import LEVELS, OPERATIONS
 from cellfold_laws.check.formats import DTYPES
 from cellfold_laws.check.layouts import FAMILIES
-from cellfold_laws.check.options import ARRAYS, CheckError
+from cellfold_laws.check.options import ARRAYS
 from cellfold_laws.check.report import Report
 from cellfold_laws.cli import shared
 from cellfold_laws.reports import conformance
+from cellfold_laws.reports.terminal import show
 
 EXIT_CODES = {"passed": shared.OK, "refuted": shared.REFUTED, "inconclusive": shared.INCONCLUSIVE}
 TARGET_HELP = (
@@ -71,20 +71,6 @@ def flags_of(args: argparse.Namespace) -> dict[str, Any]:
     return {k: v for k, v in vars(args).items() if k not in ("command", "target", "folder", "case")}
 
 
-@contextmanager
-def usage_errors() -> Iterator[None]:
-    try:
-        yield
-    except CheckError as error:
-        raise shared.UsageError(conformance.printable(str(error))) from None
-
-
-def show(text: str) -> None:
-    """A target's words may not fit the terminal's encoding."""
-    encoding = sys.stdout.encoding or "utf-8"
-    print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
-
-
 def conclude(report: Report) -> int:
     show(conformance.as_text(report))
     return EXIT_CODES[report.verdict]
@@ -106,6 +92,6 @@ def _progress() -> Iterator[runner.Progress]:
 
 
 def run(args: argparse.Namespace) -> int:
-    with usage_errors(), _progress() as progress:
+    with _progress() as progress:
         report = api.check(args.target, progress=progress, **flags_of(args))
     return conclude(report)

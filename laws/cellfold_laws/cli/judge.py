@@ -14,8 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    with check.usage_errors():
-        given, outputs = api.split(check.flags_of(args))
-        report = offline.judge(args.folder, given)
-        outputs.finish(report, "exec:COMMAND")
+    given, outputs = api.split(check.flags_of(args))
+    report = offline.judge(args.folder, given)
+    outputs.finish(report, "exec:COMMAND")
     return check.conclude(report)

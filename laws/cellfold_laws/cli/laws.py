@@ -7,6 +7,7 @@ import itertools
 
 from cellfold_laws import mutants
 from cellfold_laws.cli import shared
+from cellfold_laws.usage import UsageError
 from cellfold_laws.verify import catalogue
 from cellfold_laws.verify.catalogue import Entry
 
@@ -26,7 +27,7 @@ def run(args: argparse.Namespace) -> int:
     else:
         near = difflib.get_close_matches(args.name, entries, cutoff=0.5)
         hint = f"; did you mean {' or '.join(near)}?" if near else ""
-        raise shared.UsageError(f"there is no law or area named {args.name!r}{hint}")
+        raise UsageError(f"there is no law or area named {args.name!r}{hint}")
     return shared.OK
 
 

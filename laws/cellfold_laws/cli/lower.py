@@ -13,9 +13,9 @@ from cellfold import dtypes
 from cellfold.engine import memory
 from cellfold.plan.shapes import require_fit
 from cellfold.program.forms.text import show_bytes
-from cellfold_laws.check.options import CheckError
 from cellfold_laws.check.targets.function import find
-from cellfold_laws.cli.shared import INCONCLUSIVE, OK, REFUTED, UsageError
+from cellfold_laws.cli.shared import INCONCLUSIVE, OK, REFUTED
+from cellfold_laws.usage import UsageError
 from cellfold_laws.validation import validate
 
 _EXIT_CODES = {"proved": OK, "refuted": REFUTED, "inconclusive": INCONCLUSIVE}
@@ -49,11 +49,9 @@ def run(args: argparse.Namespace) -> int:
         raise UsageError(f"{args.function!r} is not of the form FILE.py:FUNC")
     try:
         program = cf.trace(find(place, name), *examples)
-    except CheckError as error:
-        raise UsageError(str(error)) from None
+    except (UsageError, cf.CannotBufferize):
+        raise
     except (Exception, SystemExit) as error:
-        if isinstance(error, cf.CannotBufferize):
-            raise
         raise UsageError(f"cannot trace {args.function}: {_describe(error)}") from None
     lowered = cf.bufferize(program, policy=args.policy)
     memory_used = f"{show_bytes(lowered.peak_bytes)} at peak"

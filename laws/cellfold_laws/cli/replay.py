@@ -5,6 +5,7 @@ import argparse
 from cellfold_laws.check import api
 from cellfold_laws.cli import check, shared
 from cellfold_laws.reports import conformance
+from cellfold_laws.reports.terminal import printable, show
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,14 +16,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    with check.usage_errors():
-        report = api.replay(args.case, args.target, **check.flags_of(args))
+    report = api.replay(args.case, args.target, **check.flags_of(args))
     for finding in report.findings:
-        check.show(conformance.finding_text(finding))
+        show(conformance.finding_text(finding))
     if report.findings:
         return shared.REFUTED
     if reasons := [why for tally in report.tallies.values() for why in tally.reasons.values()]:
-        check.show(conformance.printable(f"INCONCLUSIVE: the case was not answered: {reasons[0]}"))
+        show(printable(f"INCONCLUSIVE: the case was not answered: {reasons[0]}"))
         return shared.INCONCLUSIVE
-    check.show("PASSED: the case holds now")
+    show("PASSED: the case holds now")
     return shared.OK

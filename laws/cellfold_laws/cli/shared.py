@@ -1,22 +1,18 @@
-"""What the commands share: exit codes, options, and writing reports."""
+"""What the commands share: exit codes and options."""
 
 import argparse
 import os
 from pathlib import Path
 
+from cellfold_laws.usage import DEFAULT_SEED, EFFORTS
+
 OK, REFUTED, USAGE, INCONCLUSIVE = range(4)
-
-DEFAULT_SEED = 0
-
-
-class UsageError(Exception):
-    """The user's mistake. It is printed as one message, and the exit code is 2."""
 
 
 def add_run_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--effort",
-        choices=("quick", "default", "deep"),
+        choices=EFFORTS,
         default="default",
         help="how far to look (default: %(default)s)",
     )
@@ -38,16 +34,6 @@ def report_path(text: str) -> Path:
     if nearest.is_dir() == (nearest == path) or not os.access(nearest, os.W_OK):
         raise argparse.ArgumentTypeError(f"cannot write a file at {text}")
     return path
-
-
-def write_report(path: Path | None, text: str) -> None:
-    if path is None:
-        return
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text, encoding="utf-8", errors="backslashreplace")
-    except OSError as error:
-        raise UsageError(f"cannot write {path}: {error.strerror}") from None
 
 
 def _seed(text: str) -> int:

@@ -7,6 +7,7 @@ from pathlib import Path
 from cellfold_laws.check import offline
 from cellfold_laws.check.options import NAMES, Options
 from cellfold_laws.cli import check, shared
+from cellfold_laws.reports.terminal import show
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,10 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    with check.usage_errors():
-        count = offline.write(
-            args.folder, Options.parse({name: vars(args)[name] for name in NAMES})
-        )
-    check.show(f"wrote {count} calls to {args.folder / 'manifest.json'}, seed {args.seed}")
-    check.show(f"when the replies are there, run: cellfold judge {shlex.quote(str(args.folder))}")
+    count = offline.write(args.folder, Options.parse({name: vars(args)[name] for name in NAMES}))
+    show(f"wrote {count} calls to {args.folder / 'manifest.json'}, seed {args.seed}")
+    show(f"when the replies are there, run: cellfold judge {shlex.quote(str(args.folder))}")
     return shared.OK

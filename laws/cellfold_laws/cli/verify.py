@@ -13,6 +13,7 @@ from cellfold_laws.cli import shared
 from cellfold_laws.obligations import METHODS
 from cellfold_laws.reports import verification
 from cellfold_laws.reports.environment import environment
+from cellfold_laws.usage import write_text
 from cellfold_laws.verify import catalogue, mutation, runner
 
 _COLOURS = {"proved": "green", "killed": "green", "tested": "cyan", "inconclusive": "yellow"}
@@ -75,8 +76,9 @@ def run(args: argparse.Namespace) -> int:
         console.print(verification.summary("mutant", trials))
     if laws:
         console.print(_TRUSTED)
-    shared.write_report(args.json, verification.as_json(laws, trials, context))
-    shared.write_report(args.junit, verification.as_junit(laws, trials, context))
+    for place, form in (args.json, verification.as_json), (args.junit, verification.as_junit):
+        if place is not None:
+            write_text(place, form(laws, trials, context))
 
     verdicts = {law.verdict for law in laws} | {trial.verdict for trial in trials}
     if verdicts & {"refuted", "survived"}:

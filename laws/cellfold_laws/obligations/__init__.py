@@ -23,8 +23,8 @@ from typing import Any, NamedTuple, TypeVar
 
 from cellfold_laws.provers import concolic, sampling, symbolic
 from cellfold_laws.provers.claims import Result
+from cellfold_laws.usage import EFFORTS
 
-EFFORTS = ("quick", "default", "deep")
 METHODS = ("z3", "crosshair", "hypothesis")
 
 F = TypeVar("F", bound=Callable[..., Any])

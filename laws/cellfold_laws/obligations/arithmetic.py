@@ -13,7 +13,8 @@ from cellfold.kernel import gemm, mode
 from cellfold.kernel.specialise import specialise
 from cellfold.kernel.vector import Profile
 from cellfold_laws.obligations import obligation, property_test
-from cellfold_laws.obligations.harness.products import FLOATS, any_engine, operands
+from cellfold_laws.obligations.harness.operands import engine
+from cellfold_laws.obligations.harness.products import FLOATS, operands
 from cellfold_laws.provers.claims import Result
 from cellfold_laws.provers.sampling import Draw
 from cellfold_laws.provers.symbolic import prove_formula
@@ -51,7 +52,7 @@ def float_mode(name: str) -> Iterator[list[int]]:
 @property_test(one_nan, "compiled; every float dtype, profile and engine", cases=(20, 40, 400))
 def _one_nan(draw: Draw) -> bool:
     a, b, fused = operands(draw, draw(_SHAPES, "shapes"), FLOATS, mixes=("special",))
-    with any_engine(draw):
+    with engine(draw):
         return one_nan(cf.matmul(a, b, fused=fused).numpy())
 
 
@@ -61,7 +62,7 @@ def _one_nan(draw: Draw) -> bool:
 def _float_mode(draw: Draw) -> bool:
     a, b, fused = operands(draw, draw(_SHAPES, "shapes"), FLOATS, mixes=("tiny", "ordinary"))
     usual, name = cf.matmul(a, b, fused=fused), draw(st.sampled_from(list(MODES)), "mode")
-    with any_engine(draw), float_mode(name) as modes:
+    with engine(draw), float_mode(name) as modes:
         changed = cf.matmul(a, b, fused=fused)
     return results_ignore_float_mode(usual.numpy(), changed.numpy(), modes)
 
@@ -87,6 +88,6 @@ def _step_keeps_sign(seed: int) -> Result:
 @property_test(plain_fold_never_negative_zero, "compiled; zeros and underflow", cases=(30, 40, 400))
 def _no_negative_zero(draw: Draw) -> bool:
     a, b, _ = operands(draw, draw(_SHAPES, "shapes"), st.just(np.dtype("f4")), ("zeros", "tiny"))
-    with any_engine(draw):
+    with engine(draw):
         result = cf.matmul(a, b).numpy()
     return bool(plain_fold_never_negative_zero(False, (result == 0) & np.signbit(result)).all())

@@ -26,12 +26,12 @@ from cellfold_laws.obligations.harness.operands import (
     engine,
     shapes,
 )
+from cellfold_laws.obligations.harness.outcomes import outcome_of
 from cellfold_laws.obligations.harness.plans import (
     SCOPE,
     Facts,
     any_shape,
     call_with,
-    outcome_of,
     prove_outcomes,
 )
 from cellfold_laws.obligations.harness.runs import INT64, counting

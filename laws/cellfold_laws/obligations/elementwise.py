@@ -13,6 +13,7 @@ from cellfold_laws.obligations import crosshair_proof, property_test, z3_proof
 from cellfold_laws.obligations.harness import calls
 from cellfold_laws.obligations.harness.calls import Call, Care, Pick
 from cellfold_laws.obligations.harness.operands import ANYHOW, DTYPES, NUMBERS, shapes
+from cellfold_laws.obligations.harness.outcomes import error_of, refusal_of
 from cellfold_laws.obligations.harness.plans import (
     SCOPE,
     Facts,
@@ -32,7 +33,7 @@ from cellfold_laws.provers.claims import Given
 from cellfold_laws.provers.sampling import Draw
 from cellfold_spec import elementwise as spec
 from cellfold_spec.cells import indices
-from cellfold_spec.law import Refusal, Refused, assume
+from cellfold_spec.law import Refused, assume
 from cellfold_spec.shapes import Shape
 
 _UNARY = ("negative", "abs", "sqrt")
@@ -122,13 +123,9 @@ def _(draw: Draw) -> bool:
     if name in _BINARY:
         others = DTYPES.map(lambda dtype: np.empty(0, dtype))
         operands.append(draw(st.sampled_from([operands[0], 1, 0.5, 2**40]) | others, "right"))
-    defined = refused = None
+    defined, raised = None, error_of(lambda: getattr(cf, name)(*operands))
     try:
         getattr(cellfold_spec, name)(*operands)
     except Refused as error:
         defined = error.refusal
-    try:
-        getattr(cf, name)(*operands)
-    except cf.CellfoldError as error:
-        refused = Refusal(type(error).__name__)
-    return spec.elementwise_never_casts(defined, refused)
+    return spec.elementwise_never_casts(defined, None if raised is None else refusal_of(raised))

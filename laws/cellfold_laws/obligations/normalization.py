@@ -1,6 +1,5 @@
 """Evidence for the laws of mean, softmax and layer norm."""
 
-import contextlib
 import functools
 from typing import Any
 
@@ -9,12 +8,13 @@ from hypothesis import strategies
 
 import cellfold as cf
 from cellfold_laws.obligations import property_test
+from cellfold_laws.obligations.harness.operands import engine
 from cellfold_laws.obligations.transcendental import NARROW_FLOATS
 from cellfold_laws.provers.sampling import Draw
 from cellfold_spec import normalization as spec
 
 _CASES = (8, 30, 500)
-_SPLIT = "compiled, inline and split over threads"
+_SPLIT = "compiled, on every engine"
 _SPECIAL = (0.0, -0.0, 1e-45, 3e38, -3e38, np.inf, -np.inf, np.nan)
 
 _LENGTHS = strategies.sampled_from((19, 1, 2, 67, 0))
@@ -38,11 +38,6 @@ def _batch(draw: Draw, dtypes: tuple[str, ...]) -> Any:
     return _values(draw, (*outer, draw(_LENGTHS, "length")), dtype, special=2)
 
 
-def _engine(draw: Draw) -> contextlib.AbstractContextManager[None]:
-    workers = draw(strategies.integers(1, 3), "workers")
-    return cf.context(engine="threads", workers=workers, always_split=workers > 1)
-
-
 def _axis(draw: Draw, x: Any) -> Any:
     return draw(strategies.integers(-x.ndim, x.ndim - 1), "axis")
 
@@ -51,7 +46,7 @@ def _axis(draw: Draw, x: Any) -> Any:
 def _(draw: Draw) -> bool:
     x = _batch(draw, (*NARROW_FLOATS, "float64"))
     axis = _axis(draw, x)
-    with _engine(draw):
+    with engine(draw):
         return spec.mean_is_sum_over_count(x, axis, cf.mean(x, axis).numpy())
 
 
@@ -59,7 +54,7 @@ def _(draw: Draw) -> bool:
 def _(draw: Draw) -> bool:
     x = _batch(draw, NARROW_FLOATS)
     axis = _axis(draw, x)
-    with _engine(draw):
+    with engine(draw):
         return spec.softmax_is_its_formula(x, axis, cf.softmax(x, axis).numpy())
 
 
@@ -85,7 +80,7 @@ def _(draw: Draw) -> bool:
         for name in ("weight", "bias")
     )
     eps = draw(strategies.sampled_from((1e-5, 1e-12, 0.0)), "eps")
-    with _engine(draw):
+    with engine(draw):
         result = cf.layer_norm(x, weight, bias, eps=eps).numpy()
     return spec.layer_norm_is_its_formula(x, weight, bias, eps, result)
 
@@ -96,7 +91,7 @@ def _(draw: Draw) -> bool:
     x = _values(draw, (count, draw(_LENGTHS, "length")), special=3)
     row = draw(strategies.integers(0, count - 1), "row")
     for function in functools.partial(cf.mean, axis=-1), cf.softmax, cf.layer_norm:
-        with _engine(draw):
+        with engine(draw):
             in_batch = function(x).numpy()[row, ...]
         if not spec.normalization_ignores_the_batch(function(x[row]).numpy(), in_batch):
             return False

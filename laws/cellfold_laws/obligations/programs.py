@@ -13,9 +13,9 @@ import cellfold as cf
 from cellfold.program import Lowered
 from cellfold.program.forms import buffers
 from cellfold.program.lowering.bufferize import Policy
-from cellfold_laws.obligations import Law, obligation, property_test
+from cellfold_laws.obligations import obligation, property_test
 from cellfold_laws.obligations.harness import calls, programs
-from cellfold_laws.obligations.harness.calls import Care, Drawer, Pick
+from cellfold_laws.obligations.harness.calls import Care, Pick
 from cellfold_laws.obligations.harness.operands import (
     DTYPES,
     NUMBERS,
@@ -24,34 +24,36 @@ from cellfold_laws.obligations.harness.operands import (
     engine,
     shapes,
 )
-from cellfold_laws.obligations.harness.runs import defined, draw_operands, run_anyhow
+from cellfold_laws.obligations.harness.outcomes import (
+    error_of,
+    refusal_of,
+)
+from cellfold_laws.obligations.harness.runs import (
+    draw_operands,
+    sample_bits_on,
+)
 from cellfold_laws.provers.claims import Result
 from cellfold_laws.provers.sampling import Draw
 from cellfold_laws.validation import validate
 from cellfold_laws.validation.concrete import spec_results
 from cellfold_spec import programs as spec
 from cellfold_spec.cells import Array, indices
-from cellfold_spec.law import Refusal, assume
+from cellfold_spec.law import assume
 
 POLICIES: tuple[Policy, ...] = ("reuse", "allocate")
 _GENERATED = "generated functions of up to 8 operations, in float32"
 _SHAPES = shapes(range(4), 40).filter(lambda shape: 0 not in shape)
 
 
-def _sample(law: Law, drawers: Sequence[Drawer], dtypes: Any, scope: str) -> None:
-    @property_test(law, scope, (10, 25, 400))
-    def _(draw: Draw) -> bool:
-        call = draw(st.sampled_from(drawers))(Pick(draw, Care.VALID), draw(_SHAPES, "shape"))
-        operands = draw_operands(draw, draw(st.just(call), "call"), dtypes)
-        return law(defined(call, operands), run_anyhow(draw, call, operands).numpy())
-
-
-_sample(spec.get_and_set_touch_one_cell, [programs.get, programs.set], DTYPES, "every dtype")
-_sample(
+sample_bits_on(
+    spec.get_and_set_touch_one_cell, [programs.get, programs.set], _SHAPES, DTYPES, "every dtype"
+)
+sample_bits_on(
     spec.map_reduce_is_the_fold,
     [programs.map_reduce],
+    _SHAPES,
     st.sampled_from([np.dtype(name) for name in ("float32", "int64", "float16")]),
-    "maps with division and remainder; float32, float16 and int64; every engine",
+    "maps with division and remainder; float32, float16 and int64",
 )
 
 
@@ -67,16 +69,8 @@ def _(draw: Draw) -> bool:
         return cf.map_reduce([x], lambda _, element: element, 0, **options)
 
     reached = [out_map(*point) for point in indices(loops)]
-    refused = _error(lambda: cf.trace(function, np.zeros((), np.float32))) is not None
+    refused = error_of(lambda: cf.trace(function, np.zeros((), np.float32))) is not None
     return spec.output_map_reaches_each_cell_once(shape, reached, refused)
-
-
-def _error(run: Callable[[], object]) -> cf.CellfoldError | None:
-    try:
-        run()
-    except cf.CellfoldError as error:
-        return error
-    return None
 
 
 def _arrays(results: Sequence[Any]) -> list[Array]:
@@ -99,9 +93,9 @@ def _(draw: Draw) -> bool:
     spec.trace_keeps_bits, "single maps, folds and products; every number dtype", (20, 60, 1500)
 )
 def _(draw: Draw) -> bool:
-    drawer = draw(st.sampled_from((*calls.FOLDS, *calls.MAPS, programs.matmul)))
-    call = drawer(Pick(draw, Care.VALID), draw(_SHAPES.filter(len), "shape"))
-    operands = draw_operands(draw, draw(st.just(call), "call"), NUMBERS)
+    drawers, shape = (*calls.FOLDS, *calls.MAPS, programs.matmul), draw(_SHAPES.filter(len))
+    call = draw(calls.calls(drawers, Care.VALID, shape), "call")
+    operands = draw_operands(draw, call, NUMBERS)
     function = functools.partial(call.run, cf)
     meaning = spec_results(cf.trace(function, *operands), operands)
     return spec.trace_keeps_bits(_arrays([function(*operands)]), meaning)
@@ -218,6 +212,6 @@ def _escapes() -> Iterator[Callable[[Any], Any]]:
 @property_test(spec.lowering_has_no_fallback, "8 ways to reach a traced tensor's values", (8, 8, 8))
 def _(draw: Draw) -> bool:
     function = draw(st.sampled_from(list(_escapes())), "function")
-    error = _error(lambda: cf.compile(function)(np.ones(3, np.float32)))
-    refusal = None if error is None else Refusal(type(error).__name__)
+    error = error_of(lambda: cf.compile(function)(np.ones(3, np.float32)))
+    refusal = None if error is None else refusal_of(error)
     return spec.lowering_has_no_fallback(refusal, str(error), inspect.getsource(function).strip())

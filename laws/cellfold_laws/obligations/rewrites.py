@@ -2,7 +2,6 @@
 
 import functools
 import math
-from collections.abc import Callable
 from itertools import permutations
 from typing import Any
 
@@ -15,13 +14,14 @@ from cellfold_laws.obligations import Law, property_test, z3_proof
 from cellfold_laws.obligations.harness import calls
 from cellfold_laws.obligations.harness.calls import Call, Care, Drawer, Pick
 from cellfold_laws.obligations.harness.operands import DTYPES, NUMBERS
+from cellfold_laws.obligations.harness.outcomes import result_of
 from cellfold_laws.obligations.harness.runs import counting, defined, draw_operands
 from cellfold_laws.provers.claims import Given
 from cellfold_laws.provers.sampling import Draw
 from cellfold_laws.validation.concrete import spec_results
 from cellfold_spec import rewrites as spec
 from cellfold_spec.cells import changed, without
-from cellfold_spec.law import Refusal, assume
+from cellfold_spec.law import assume
 from cellfold_spec.matmul import batches_agree, geometry, inner_extents_agree
 from cellfold_spec.shapes import Shape, broadcast_shape, compatible
 
@@ -150,18 +150,11 @@ _sample(spec.rewrite_apply_indexed, calls.apply_indexed, NUMBERS)
 _sample(spec.rewrite_matmul_grads, _gradient, NUMBERS)
 
 
-def _outcome(run: Callable[[], Any]) -> Shape | Refusal:
-    try:
-        return tuple(run().shape)
-    except cf.CellfoldError as error:
-        return Refusal(type(error).__name__)
-
-
 @property_test(spec.rewrites_keep_refusals, "arguments on and past each limit", (30, 100, 3000))
 def _(draw: Draw) -> bool:
     call = draw(calls.calls(calls.EVERY, draw(st.sampled_from([Care.NEAR, Care.HUGE]))), "call")
     operands, run = [counting(it).astype(np.float32) for it in call.operands], call.run
     with cf.context(engine="inline"):
-        eager = _outcome(lambda: run(cf, *operands))
-    traced = _outcome(lambda: cf.trace(functools.partial(run, cf), *operands).results[0])
+        eager = result_of(lambda: run(cf, *operands).shape)
+    traced = result_of(lambda: cf.trace(functools.partial(run, cf), *operands).results[0].shape)
     return spec.rewrites_keep_refusals(eager, traced)

@@ -15,7 +15,7 @@ from cellfold import dtypes
 from cellfold_laws.obligations import obligation, property_test
 from cellfold_laws.obligations.harness.calls import EVERY, FOLDS, MAPS, Call, Care, calls
 from cellfold_laws.obligations.harness.operands import arrays, plans, shapes, sometimes
-from cellfold_laws.obligations.harness.plans import problem_of
+from cellfold_laws.obligations.harness.outcomes import error_of, problem_of
 from cellfold_laws.provers import sampling
 from cellfold_laws.provers.claims import Result
 from cellfold_laws.provers.sampling import Draw
@@ -41,11 +41,8 @@ def _state(tensor: cf.Tensor) -> State:
 
 
 def _raised(attempt: Callable[[], Any]) -> Problem | None:
-    try:
-        attempt()
-    except cf.CellfoldError as error:
-        return problem_of(error)
-    return None
+    error = error_of(attempt)
+    return None if error is None else problem_of(error)
 
 
 def _operand(draw: Draw, shape: Shape, name: str, fails: bool) -> tuple[State, cf.Tensor]:

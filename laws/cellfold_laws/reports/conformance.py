@@ -1,4 +1,4 @@
-"""A report as text, JSON, JUnit and Markdown."""
+"""The checker's report as text, JSON, JUnit and Markdown."""
 
 import json
 import re
@@ -10,14 +10,9 @@ from cellfold_laws.check.judging.findings import Finding, finding_id
 from cellfold_laws.check.report import Report
 from cellfold_laws.reports import junit
 from cellfold_laws.reports.environment import environment
+from cellfold_laws.reports.terminal import printable
 
 FORMAT = 1
-_CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
-
-
-def printable(text: str) -> str:
-    """A target's words must not move the cursor or colour the terminal."""
-    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def finding_text(finding: Finding) -> str:

@@ -11,6 +11,7 @@ from cellfold_laws.check.files import casefile, xfails
 from cellfold_laws.check.options import CheckError
 from cellfold_laws.check.report import Report
 from cellfold_laws.reports import conformance
+from cellfold_laws.usage import write_text
 
 Place = str | os.PathLike[str]
 
@@ -41,14 +42,14 @@ class Outputs:
         """`name` is the target as a command line names it, if one can."""
         self._save_cases(report, name)
         lines = self._xfails()
-        if self.write_xfails:
+        if self.write_xfails and self.xfails_file is not None:
             lines = xfails.updated(lines, report)
-            _write(self.xfails_file, "\n".join(lines))
+            write_text(self.xfails_file, "\n".join(lines), CheckError)
         xfails.apply(lines, report)
         for place, form in ((self.json, conformance.as_json), (self.junit, conformance.as_junit),
                             (self.markdown, conformance.as_markdown)):  # fmt: skip
             if place is not None:
-                _write(place, form(report))
+                write_text(place, form(report), CheckError)
 
     def _save_cases(self, report: Report, name: str | None) -> None:
         """Names tell targets and options apart, since many checks may share one folder."""
@@ -63,12 +64,3 @@ class Outputs:
                 finding.replay = f"cellfold_laws.check.replay({finding.path!r}, kernel)"
             else:
                 finding.replay = shlex.join(["cellfold", "replay", finding.path, name])
-
-
-def _write(place: Place | None, text: str) -> None:
-    assert place is not None
-    try:
-        Path(place).parent.mkdir(parents=True, exist_ok=True)
-        Path(place).write_text(text, encoding="utf-8", errors="backslashreplace")
-    except OSError as error:
-        raise CheckError(f"cannot write {place}: {error.strerror}") from None

@@ -2,6 +2,7 @@
 
 splits.py     every cell lies in exactly one box of one task
 addresses.py  a box's call hands the kernel the matrices that the cell is defined by
-kernel.py     the kernel folds those matrices, by induction (machine.py, loops.py)
+kernel.py     the kernel folds those matrices, by induction (machine.py, contracts.py)
 sweep.py      the same on plain integers, within bounds, and the replay of counterexamples
+compiled.py   the same laws, tested on the compiled kernels and the real tasks
 """

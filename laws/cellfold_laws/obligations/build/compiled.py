@@ -1,6 +1,7 @@
 """The build's laws, tested on the compiled kernels and on the tasks that `matmul` really makes."""
 
 import functools
+from unittest import mock
 
 import numpy as np
 from hypothesis import strategies as st
@@ -10,7 +11,8 @@ from cellfold.kernel import processor
 from cellfold.ops.matmul import build_tasks
 from cellfold.plan.tiles import TILES, Tiles
 from cellfold_laws.obligations import property_test
-from cellfold_laws.obligations.harness.products import any_engine, operands, valid_shapes
+from cellfold_laws.obligations.harness.operands import engine
+from cellfold_laws.obligations.harness.products import operands, valid_shapes
 from cellfold_laws.provers.sampling import Draw
 from cellfold_spec.arithmetic import accumulator, array_of, values_of
 from cellfold_spec.build import (
@@ -41,7 +43,10 @@ def _cells(instruction_set: str | None, draw: Draw) -> bool:
     sizes = st.tuples(m, _around(4, min(tile.block_depth, 256), 515), _around(tile.lanes, *wide))
     m, k, n = draw(sizes, "m, k and n")
     a, b, fused = operands(draw, ((m, k), (k, n)), st.just(dtype))
-    with any_engine(draw, instruction_set):
+    with (
+        engine(draw),
+        mock.patch.object(processor, "instruction_set", return_value=instruction_set),
+    ):
         result = cf.matmul(a, b, fused=fused).numpy()
     places = st.lists(
         st.tuples(st.integers(0, m - 1), st.integers(0, n - 1)), min_size=2, max_size=2
@@ -78,7 +83,7 @@ def _logical_cells(draw: Draw) -> bool:
     k = draw(st.integers(0, a.shape[-1] - 1), "k")
     only_a, only_b = np.zeros_like(a), np.zeros_like(b)
     only_a[..., k] = only_b[..., k, :] = 1
-    with any_engine(draw):
+    with engine(draw):
         from_a, from_b = cf.matmul(a, only_b).numpy(), cf.matmul(only_a, b).numpy()
     left, right = (Layout(0, x.shape, tuple(s // x.itemsize for s in x.strides)) for x in (a, b))
     return all(

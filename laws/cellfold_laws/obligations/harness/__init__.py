@@ -1,1 +1,1 @@
-"""What the obligations of the tensor operations share."""
+"""What the obligations share: generators, and the usual ways to prove and to test a law."""

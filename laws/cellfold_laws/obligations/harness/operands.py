@@ -67,11 +67,11 @@ def plans(draw: Draw, shape: Shape) -> cf.bands.Plan:
     return cf.bands.fork(*map(cf.bands.leaf, ends, ends[1:]))
 
 
-def engine(draw: Draw, **more: Any) -> contextlib.AbstractContextManager[None]:
-    """A context that sends even the smallest work to real workers."""
-    name = draw(st.sampled_from(["processes", "inline", "threads"]), "engine")
-    workers = draw(st.sampled_from([2, 1, 3]), "workers")
-    return cf.context(engine=name, workers=workers, always_split=True, **more)
+def engine(draw: Draw) -> contextlib.AbstractContextManager[None]:
+    """A context that hands out even the smallest work, mostly to worker processes."""
+    names = st.sampled_from(["processes", "processes", "processes", "threads", "inline"])
+    name, workers = draw(st.tuples(names, st.sampled_from([2, 1, 2, 3])), "engine and workers")
+    return cf.context(engine=name, workers=workers, always_split=True)
 
 
 def banded(draw: Draw, array: Array) -> cf.Tensor:

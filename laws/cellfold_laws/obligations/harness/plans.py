@@ -16,11 +16,11 @@ from cellfold.errors import CellfoldError
 from cellfold.plan.layout import Layout, Move
 from cellfold.plan.views import offset_at
 from cellfold_laws.obligations import Bound, Law, crosshair_proof, z3_proof
+from cellfold_laws.obligations.harness.outcomes import outcome_of
 from cellfold_laws.provers.claims import Given
 from cellfold_laws.provers.integers import Int
 from cellfold_spec.cells import Origin
-from cellfold_spec.law import NotApplicable, Refusal
-from cellfold_spec.problems import Outcome, Problem
+from cellfold_spec.law import NotApplicable
 from cellfold_spec.shapes import Index, Shape, position
 
 Facts = dict[str, Any]
@@ -41,21 +41,6 @@ def call_with(function: Callable[..., Any], facts: Facts, **more: Any) -> Any:
     known = facts | more
     code = function.__code__
     return function(*(known[name] for name in code.co_varnames[: code.co_argcount]))
-
-
-def problem_of(error: CellfoldError) -> Problem:
-    """An error in the spec's terms."""
-    shapes = tuple(vars(error)[name] for name in ("shape", "left", "right") if name in vars(error))
-    return Problem(error.operation, Refusal(type(error).__name__), shapes)
-
-
-def outcome_of(attempt: Callable[[], Any]) -> Outcome:
-    """`attempt` gives a shape or something that has one."""
-    try:
-        result = attempt()
-    except CellfoldError as error:
-        return problem_of(error)
-    return tuple(getattr(result, "shape", result))
 
 
 def accepted(plan: Callable[..., Any], facts: Facts) -> Any:

@@ -1,16 +1,11 @@
-"""Generated products for Hypothesis: awkward values, every layout, and real worker processes."""
+"""Generated products for Hypothesis: values that show a fold's order, in every layout."""
 
-import contextlib
-from collections.abc import Iterator
 from typing import Any
-from unittest import mock
 
 import ml_dtypes
 import numpy as np
 from hypothesis import strategies as st
 
-import cellfold as cf
-from cellfold.kernel import processor
 from cellfold_laws.provers.sampling import Draw
 from cellfold_spec.arithmetic import FORMATS
 from cellfold_spec.shapes import Shape
@@ -93,16 +88,3 @@ def valid_shapes(draw: Draw, batch_axes: int = 3, least_rank: int = 1) -> tuple[
 
 def any_shapes(rank: int) -> st.SearchStrategy[Shape]:
     return st.lists(_EXTENTS, max_size=rank).map(tuple)
-
-
-@contextlib.contextmanager
-def any_engine(draw: Draw, instruction_set: str | None = None) -> Iterator[None]:
-    """Mostly worker processes, made to take even the smallest product."""
-    engines = st.sampled_from(["processes", "processes", "processes", "threads", "inline"])
-    engine, workers = draw(st.tuples(engines, st.sampled_from([2, 1, 2, 3])), "engine and workers")
-    chosen = instruction_set or processor.instruction_set()
-    with (
-        cf.context(engine=engine, workers=workers, always_split=True),
-        mock.patch.object(processor, "instruction_set", return_value=chosen),
-    ):
-        yield

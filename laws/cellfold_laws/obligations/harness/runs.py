@@ -14,7 +14,8 @@ from cellfold.engine import memory
 from cellfold_laws.obligations import Bound, Law, property_test
 from cellfold_laws.obligations.harness.calls import PAD_VALUE, Call, Care, Drawer, calls
 from cellfold_laws.obligations.harness.operands import ANYHOW, arrays, disguised, engine
-from cellfold_laws.obligations.harness.plans import call_with, outcome_of
+from cellfold_laws.obligations.harness.outcomes import outcome_of
+from cellfold_laws.obligations.harness.plans import call_with
 from cellfold_laws.provers.sampling import Draw
 from cellfold_spec.cells import Array, Origin, indices
 from cellfold_spec.law import NotApplicable, Refused, assume
@@ -86,6 +87,20 @@ def sample_bits(
 
     @property_test(law, f"every dtype, with special values; {ANYHOW}", cases)
     def _(draw: Draw) -> bool:
-        call = draw(calls(drawers, Care.VALID), "call")
-        operands = draw_operands(draw, call, dtypes)
-        return law(defined(call, operands), run_anyhow(draw, call, operands).numpy())
+        return _has_its_bits(law, draw, draw(calls(drawers, Care.VALID), "call"), dtypes)
+
+
+def sample_bits_on(
+    law: Law, drawers: Sequence[Drawer], firsts: st.SearchStrategy[Shape], dtypes: Any, scope: str
+) -> None:
+    """Like `sample_bits`, for operations whose first operand must have one of some shapes."""
+
+    @property_test(law, f"{scope}; special values; every engine", FEW)
+    def _(draw: Draw) -> bool:
+        call = draw(firsts.flatmap(lambda shape: calls(drawers, Care.VALID, shape)), "call")
+        return _has_its_bits(law, draw, call, dtypes)
+
+
+def _has_its_bits(law: Law, draw: Draw, call: Call, dtypes: st.SearchStrategy[np.dtype]) -> bool:
+    operands = draw_operands(draw, call, dtypes)
+    return law(defined(call, operands), run_anyhow(draw, call, operands).numpy())

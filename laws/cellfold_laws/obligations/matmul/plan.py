@@ -2,9 +2,9 @@
 
 import functools
 
-from cellfold.errors import CellfoldError
 from cellfold.plan.matmul import plan_matmul
 from cellfold_laws.obligations import Law, crosshair_proof, z3_proof
+from cellfold_laws.obligations.harness.outcomes import result_of
 from cellfold_laws.provers.claims import Given
 from cellfold_spec.law import Refusal
 from cellfold_spec.matmul import (
@@ -22,10 +22,8 @@ from cellfold_spec.shapes import Shape
 
 def planned(left: Shape, right: Shape, capacity: int) -> Geometry | Refusal:
     """What the shipped plan says, in the spec's terms."""
-    try:
-        plan = plan_matmul(left, right, capacity)
-    except CellfoldError as error:
-        return Refusal(type(error).__name__)
+    if isinstance(plan := result_of(lambda: plan_matmul(left, right, capacity)), Refusal):
+        return plan
     vectors = plan.left_vector, plan.right_vector
     return Geometry(plan.output, plan.left, plan.right, plan.product[:-2], vectors)
 

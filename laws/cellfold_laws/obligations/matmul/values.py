@@ -10,8 +10,11 @@ import cellfold as cf
 from cellfold.engine.memory import capacity
 from cellfold_laws.obligations import Law, property_test
 from cellfold_laws.obligations.harness import products
+from cellfold_laws.obligations.harness.operands import engine
+from cellfold_laws.obligations.harness.outcomes import (
+    result_of,
+)
 from cellfold_laws.obligations.harness.products import (
-    any_engine,
     any_shapes,
     operands,
     valid_shapes,
@@ -38,11 +41,8 @@ _EVERYWHERE = "compiled; every dtype, layout, profile and engine; special values
 
 
 def _attempt(draw: Draw, a: np.ndarray, b: np.ndarray, fused: bool = False) -> Any:
-    with any_engine(draw):
-        try:
-            return cf.matmul(a, b, fused=fused).numpy()
-        except cf.CellfoldError as error:
-            return Refusal(type(error).__name__)
+    with engine(draw):
+        return result_of(lambda: cf.matmul(a, b, fused=fused).numpy())
 
 
 def _outcome(result: Any) -> Any:
@@ -98,7 +98,7 @@ def _gradients(draw: Draw) -> bool:
     a, b, fused = operands(draw, draw(valid_shapes(), "shapes"))
     mix = draw(st.sampled_from(products.MIXES), "grad's values")
     grad = products.operand(draw, "grad", cf.matmul(a, b).shape, a.dtype, mix)
-    with any_engine(draw):
+    with engine(draw):
         results = [result.numpy() for result in cf.matmul_grads(a, b, grad, fused=fused)]
     return batched_matmul_gradients(a, b, grad, fused, results)
 

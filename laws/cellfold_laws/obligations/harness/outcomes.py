@@ -1,0 +1,43 @@
+"""What a call of shipped code came to, in the spec's terms."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from cellfold.errors import CellfoldError
+from cellfold_spec.law import Refusal
+from cellfold_spec.problems import Outcome, Problem
+
+T = TypeVar("T")
+
+
+def refusal_of(error: CellfoldError) -> Refusal:
+    return Refusal(type(error).__name__)
+
+
+def problem_of(error: CellfoldError) -> Problem:
+    shapes = tuple(vars(error)[name] for name in ("shape", "left", "right") if name in vars(error))
+    return Problem(error.operation, refusal_of(error), shapes)
+
+
+def error_of(attempt: Callable[[], object]) -> CellfoldError | None:
+    try:
+        attempt()
+    except CellfoldError as error:
+        return error
+    return None
+
+
+def result_of(attempt: Callable[[], T]) -> T | Refusal:
+    try:
+        return attempt()
+    except CellfoldError as error:
+        return refusal_of(error)
+
+
+def outcome_of(attempt: Callable[[], Any]) -> Outcome:
+    """`attempt` gives a shape or something that has one."""
+    try:
+        result = attempt()
+    except CellfoldError as error:
+        return problem_of(error)
+    return tuple(getattr(result, "shape", result))
