@@ -69,7 +69,7 @@ def ours(a: np.ndarray, b: np.ndarray, fused: bool = False, **settings: object) 
         with cf.context(**settings):
             return cf.matmul(a, b, fused=fused).numpy()
 
-    return run
+    return run if settings else lambda: cf.matmul(a, b, fused=fused).numpy()
 
 
 def peers(a: np.ndarray, b: np.ndarray) -> tuple[Run, Run]:
@@ -80,7 +80,7 @@ def peers(a: np.ndarray, b: np.ndarray) -> tuple[Run, Run]:
 @contextlib.contextmanager
 def threads(count: int) -> Iterator[None]:
     torch.set_num_threads(count)
-    with threadpoolctl.threadpool_limits(count):
+    with threadpoolctl.threadpool_limits(count), cf.context(workers=count):
         yield
 
 
@@ -94,7 +94,7 @@ def shapes(plot: str | None) -> None:
     for case in SHAPES:
         a, b = operands(*case)
         with threads(1):
-            *theirs, plain, fused = race(*peers(a, b), *(ours(a, b, f, workers=1) for f in (0, 1)))
+            *theirs, plain, fused = race(*peers(a, b), *(ours(a, b, f) for f in (False, True)))
         ratios.append((min(theirs) / plain, min(theirs) / fused))
         figures = (*(1000 * seconds for seconds in theirs), *ratios[-1])
         print(f"| {label(*case)} | " + " | ".join(f"{x:.2f}" for x in figures) + " |")

@@ -23,6 +23,7 @@ from cellfold.kernel.vector import (
     gather_group,
     load,
     multiply,
+    prefetch,
     registers,
     splat,
     store,
@@ -36,6 +37,7 @@ STRIDES = EXTENTS + 3
 BATCH_AXES = STRIDES + 6
 
 UNROLL = 4
+AHEAD = 64
 NEAR = 16384
 """A block that spans at most this many bytes stays in the first-level cache without packing."""
 
@@ -99,14 +101,21 @@ def fold_block(
     depth: int,
     done: int,
 ) -> None:
-    """Take the rows in strips. A strip whose terms lie far apart is packed first."""
+    """Take the rows in strips. A strip whose terms lie far apart is packed first.
+
+    The narrowest tiles do so little that finding their rows shows. Their whole strips get a call of
+    their own, which compiles with the height known.
+    """
     for i in range(0, rows, TILE.rows):
         height = min(TILE.rows, rows - i)
         strip = window(left, i, 0)
         if TILE.rows <= TILE.lanes < columns and depth * abs(left.column_stride) > NEAR:
             pack(scratch, transposed(strip), depth, height)
             strip = transposed(scratch)
-        fold_strip(window(out, i, 0), strip, right, packed, height, columns, depth, done)
+        if TILE.lanes == TILE.group and height == TILE.rows:
+            fold_strip(window(out, i, 0), strip, right, packed, TILE.rows, columns, depth, done)
+        else:
+            fold_strip(window(out, i, 0), strip, right, packed, height, columns, depth, done)
 
 
 def fold_strip(
@@ -176,8 +185,13 @@ def take_terms(
 
 
 def take_groups(sums: list[Vector], left: Matrix, right: Matrix, end: int) -> None:
-    """The innermost loop for one row, when each cell's factors lie side by side."""
+    """The innermost loop for one row, when each cell's factors lie side by side.
+
+    Each lane is a stream of its own. Two are prefetched in each turn, so each once in a cache line.
+    """
     for k in range(0, end, TILE.group):
+        for g in range(2):
+            prefetch(cell(right, k + AHEAD, (k // 2 + g) % TILE.lanes))
         group = registers()
         gather_group(group, cell(right, k, 0), right.column_stride)
         for g in range(TILE.group):

@@ -33,6 +33,7 @@ class Tiles(NamedTuple):
 
     wide: Tile
     slim: Tile
+    tall: Tile
     narrow: Tile
     row: Tile
     dots: Tile
@@ -45,11 +46,12 @@ def _tiles(item: int, *shapes: tuple[int, int, int, int]) -> Tiles:
     )
 
 
-_NARROW, _ROW, _DOTS = (4, 16, 256, 256), (1, 128, 8, 16384), (1, 32, 4096, 32)
+_TALL, _NARROW = (8, 16, 256, 256), (4, 16, 256, 256)
+_ROW, _LONG_ROW, _DOTS = (1, 128, 8, 16384), (1, 256, 8, 16384), (1, 32, 4096, 32)
 _SHAPES = {
-    "avx512": ((6, 256, 256, 2048), (8, 64, 256, 1024), _NARROW, (1, 256, 8, 16384), _DOTS),
-    "avx2": ((5, 64, 256, 1024), (8, 32, 256, 1024), _NARROW, _ROW, _DOTS),
-    "simd128": ((4, 32, 256, 1024), _NARROW, _NARROW, _ROW, _DOTS),
+    "avx512": ((6, 256, 256, 2048), (8, 64, 256, 1024), _TALL, _NARROW, _LONG_ROW, _DOTS),
+    "avx2": ((5, 64, 256, 1024), (8, 32, 256, 1024), _TALL, _NARROW, _ROW, _DOTS),
+    "simd128": ((4, 32, 256, 1024), _TALL, _TALL, _NARROW, _ROW, _DOTS),
 }
 TILES = {(name, item): _tiles(item, *_SHAPES[name]) for name in _SHAPES for item in (4, 8)}
 
@@ -57,7 +59,7 @@ TILES = {(name, item): _tiles(item, *_SHAPES[name]) for name in _SHAPES for item
 def choose_tile(tiles: Tiles, rows: int, columns: int, right_column_stride: int) -> Tile:
     """The fastest variant for a matrix product. Any other would give the same bits."""
     if columns <= tiles.narrow.lanes:
-        return tiles.narrow
+        return tiles.narrow if rows <= tiles.narrow.rows else tiles.tall
     if rows == 1:
         return tiles.row if right_column_stride == tiles.row.item else tiles.dots
     return tiles.slim if 2 * columns <= tiles.wide.lanes else tiles.wide
