@@ -7,6 +7,7 @@ positive half. It takes a few minutes, and needs SciPy for erf.
 """
 
 import sys
+from collections.abc import Iterable
 
 import numpy as np
 import scipy.special
@@ -21,7 +22,7 @@ SIGN, INFINITY, NAN = 0x80000000, 0x7F800000, 0x7FC00000
 SATURATED = 0x42D00000  # 104.0
 
 
-def sweep(name):
+def sweep(name: str) -> tuple[float, np.float32, int]:
     """The worst error, where it is, and how many results are not the spec's."""
     worst, wrong = (0.0, 0.0), 0
     function, offsets = getattr(cf, name), np.arange(CHUNK, dtype=np.uint32)
@@ -43,7 +44,7 @@ def sweep(name):
     return *worst, wrong
 
 
-def main(names):
+def main(names: Iterable[str]) -> int:
     holds = True
     for name in names:
         with cf.context(engine="inline"):

@@ -12,12 +12,12 @@ import math
 import numpy as np
 
 
-def grid(low, high, count=2000):
+def grid(low: float, high: float, count: int = 2000) -> np.ndarray:
     """Chebyshev points, which leave out both ends."""
     return (low + high) / 2 + (high - low) / 2 * np.cos(np.pi * (np.arange(count) + 0.5) / count)
 
 
-def minimax(basis, target):
+def minimax(basis: np.ndarray, target: np.ndarray) -> np.ndarray:
     """The coefficients that minimise the largest of `abs(basis @ coefficients - target)`."""
     emphasis = np.ones_like(target)
     for _ in range(300):
@@ -28,7 +28,7 @@ def minimax(basis, target):
     return coefficients
 
 
-def fit(name, points, values, weight, terms):
+def fit(name: str, points: np.ndarray, values: np.ndarray, weight: np.ndarray, terms: int) -> None:
     """Print a polynomial near `values`. `weight` turns its error into the function's."""
     basis = np.vander(points, terms, increasing=True) * weight[:, None]
     left, fixed = values * weight, []
@@ -38,7 +38,7 @@ def fit(name, points, values, weight, terms):
     print(f"{name} = ({', '.join(map(str, fixed))})  # within {np.abs(left).max():.1e}")
 
 
-def main():
+def main() -> None:
     erf, erfc = np.vectorize(math.erf), np.vectorize(math.erfc)
     r = grid(-0.3467, 0.3467)
     fit("EXP", r, (np.expm1(r) - r) / r**2, r**2 / np.exp(r), 5)

@@ -11,6 +11,7 @@ import runpy
 import statistics
 import time
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -26,7 +27,7 @@ SETTINGS = {
 TARGET = 2.5
 
 
-def measure(rounds, repeats=3):
+def measure(rounds: int, repeats: int = 3) -> dict[str, Any]:
     example = runpy.run_path(str(EXAMPLE))
     tokenizer, model = example["load"]()
     tokens = example["tokenize"](tokenizer, example["SENTENCES"])
@@ -55,7 +56,7 @@ def measure(rounds, repeats=3):
     return {"format": 1, "batch": batch, "threads": torch.get_num_threads(), "rows": rows}
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--json", type=Path)

@@ -1,9 +1,11 @@
 """What programs and saved data rely on. A release may add to the samples, and may change none."""
 
 import argparse
+import dataclasses
 import importlib
 import inspect
 import json
+import pkgutil
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +13,8 @@ import pytest
 
 import cellfold as cf
 from cellfold_laws import cli
+from cellfold_laws.check.files.outputs import Outputs
+from cellfold_laws.check.options import Options, flag
 from cellfold_laws.verify import catalogue
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -31,7 +35,7 @@ def parameters(function):
 def flags(command):
     parser = argparse.ArgumentParser()
     importlib.import_module(f"cellfold_laws.cli.{command}").add_arguments(parser)
-    return sorted(flag for action in parser._actions for flag in action.option_strings)
+    return sorted(word for action in parser._actions for word in action.option_strings)
 
 
 def digests():
@@ -65,6 +69,20 @@ def test_the_public_names_are_deliberate(module):
 def test_parameters_stay():
     for name, promised in CONTRACT["parameters"].items():
         assert parameters(getattr(cf, name))[: len(promised)] == promised, name
+
+
+@pytest.mark.parametrize("home", CONTRACT["parameters elsewhere"])
+def test_parameters_elsewhere_stay(home):
+    if home == "cellfold.torch":
+        pytest.importorskip("torch")
+    for name, promised in CONTRACT["parameters elsewhere"][home].items():
+        function = getattr(pkgutil.resolve_name(home), name)
+        assert parameters(function)[: len(promised)] == promised, name
+
+
+def test_each_flag_of_check_is_a_keyword_too():
+    keywords = {field.name for kind in (Options, Outputs) for field in dataclasses.fields(kind)}
+    assert set(map(flag, keywords)) == set(CONTRACT["flags"]["check"]) - {"-h", "--help"}
 
 
 def test_a_tensor_keeps_its_attributes():
@@ -104,7 +122,7 @@ def test_a_saved_xfails_file_still_excuses_and_the_check_report_keeps_its_keys(t
     kernel = SAMPLES.parents[1] / "examples" / "checker" / "kernel.py"
     words = ["check", f"{kernel}:matmul", "--ranks=2", "--effort=quick", "--max-extent=40"]
     files = {"xfails-file": SAMPLES / "xfails.txt", "save-dir": tmp_path, "json": tmp_path / "new"}
-    assert cli.main([*words, *(f"--{flag}={path}" for flag, path in files.items())]) == 0
+    assert cli.main([*words, *(f"--{name}={path}" for name, path in files.items())]) == 0
     old, new = (json.loads(p.read_text()) for p in (SAMPLES / "check.json", files["json"]))
     assert old["format"] == new["format"]
     assert set(old) <= set(new)

@@ -4,7 +4,6 @@ import importlib
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, Self
 
-from cellfold.plan.indexing import plan_index
 from cellfold.plan.shapes import Shape
 
 _public = importlib.import_module("cellfold")
@@ -34,6 +33,8 @@ class Operators:
 
         @property
         def shape(self) -> Shape: ...
+
+        def __getitem__(self, key: Any) -> Self: ...
 
     __matmul__, __rmatmul__ = _both("matmul")
     __add__, __radd__ = _both("add")
@@ -86,17 +87,6 @@ class Operators:
 
     def __iter__(self) -> Iterator[Self]:
         return (self[row] for row in range(len(self)))
-
-    def __getitem__(self, key: Any) -> Self:
-        taken, shape = plan_index(self.shape, key)
-        result = self
-        for axis, indices in enumerate(taken):
-            forward = indices if indices.step > 0 else indices[::-1]
-            if len(indices) != self.shape[axis]:
-                result = result._through("slice", axis, forward.start, len(forward), forward.step)
-            if indices != forward:
-                result = result._through("flip", axis)
-        return result if result.shape == shape else result._through("reshape", shape)
 
     def _through(self, name: str, *arguments: Any) -> Self:
         return getattr(_public, name)(self, *arguments)  # type: ignore[no-any-return]

@@ -14,7 +14,7 @@ from cellfold.bands import Band, Geometry, Rows, fork, image_plan, leaf, plan_of
 from cellfold.engine import memory, processes, schedule
 from cellfold.plan import bands as plans
 from cellfold.storage import Storage
-from tensor_cases import (
+from impl.tensor_cases import (
     any_bits,
     assert_same_bits,
     generated,

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 import cellfold as cf
 import cellfold_spec
-from cellfold.ops import mapping
-from tensor_cases import (
+from cellfold.engine import costs
+from impl.tensor_cases import (
     DTYPES,
     FLOATS,
     NUMBERS,
@@ -110,7 +110,7 @@ def test_the_cost_hint_changes_only_the_route(monkeypatch):
     x = ordinary((60, 5))
     with cf.context(engine="threads", workers=2):
         cheap = cf.negative(x)
-        monkeypatch.setattr(mapping, "costs.NODE", 1.0e-3)
+        monkeypatch.setattr(costs, "NODE", 1.0e-3)
         monkeypatch.setattr("cellfold.engine.settings.usable_cores", lambda: 2)
         dear = cf.negative(x)
     assert cf.bands.inspect(cheap).bands == 1 < cf.bands.inspect(dear).bands

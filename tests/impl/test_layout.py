@@ -6,8 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import cellfold as cf
-from cellfold.operators import Operators
-from tensor_cases import (
+from impl.tensor_cases import (
     DTYPES,
     any_bits,
     assert_same_bits,
@@ -114,14 +113,9 @@ def index(draw, x, t):
     return cf.copy(t)[key], x[key]
 
 
-def index_by_public_operations(draw, x, t):
-    key = subscript(draw, x)
-    return Operators.__getitem__(cf.copy(t), key), x[key]
-
-
 LOWEST_RANKS = {
     **dict.fromkeys([copy, reshape, transpose, broadcast_to, pad, index], 0),
-    **dict.fromkeys([flip, slice_, set_slice, concat, pad_edge, index_by_public_operations], 1),
+    **dict.fromkeys([flip, slice_, set_slice, concat, pad_edge], 1),
     upsample: 2,
 }
 

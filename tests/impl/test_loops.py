@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from cellfold.kernel.loops import Ramp, copy_into, fold_into, map_into
 from cellfold.plan.loops import RUN, Axis, Nest, coalesce, fold_nests, map_nests
 from cellfold.scalar import Fold, identity, trace, trace_fold, where
-from tensor_cases import (
+from impl.tensor_cases import (
     any_bits,
     assert_same_bits,
     canonical,

@@ -71,7 +71,11 @@ def test_integers_wrap(dtype, width):
 
 @pytest.mark.parametrize("instruction_set", processor.INSTRUCTION_SETS)
 @pytest.mark.parametrize(
-    "sizes", [(13, 600, 531), (9, 261, 7), (70, 300, 3), (1, 4100, 19), (1, 19, 4200), (37, 523, 1)]
+    "sizes",
+    [
+        *[(13, 600, 531), (9, 261, 7), (70, 300, 3), (4, 261, 3), (3, 5, 4)],
+        *[(1, 4100, 19), (1, 19, 4200), (37, 523, 1)],
+    ],
 )
 def test_every_tile_gives_the_fold_in_every_layout(instruction_set, sizes):
     (m, k, n), random = sizes, np.random.default_rng(0)

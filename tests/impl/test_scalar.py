@@ -14,7 +14,15 @@ from cellfold.kernel.elements import hoist
 from cellfold.kernel.loops import map_into
 from cellfold.scalar import INDEX, UFUNCS, fma, inline, trace, where
 from cellfold.scalar.numbers import word_of
-from tensor_cases import FLOATS, any_bits, assert_same_bits, awkward, bits, canonical, generated
+from impl.tensor_cases import (
+    FLOATS,
+    any_bits,
+    assert_same_bits,
+    awkward,
+    bits,
+    canonical,
+    generated,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 

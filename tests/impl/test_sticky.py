@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import cellfold as cf
-from tensor_cases import problem_of
+from impl.tensor_cases import problem_of
 
 GRID = [[0.0, 1.0, 2.0], [3.0, 4.0, 5.0]]
 

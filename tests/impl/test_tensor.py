@@ -12,7 +12,7 @@ import pytest
 import cellfold as cf
 from cellfold.ops.job import Job
 from cellfold.ops.operation import operation
-from tensor_cases import BFLOAT16, DTYPES, any_bits, assert_same_bits, problem_of
+from impl.tensor_cases import BFLOAT16, DTYPES, any_bits, assert_same_bits, problem_of
 
 GRID = np.arange(6, dtype="float32").reshape(2, 3)
 

@@ -1,4 +1,4 @@
-"""docs/checker-laws.md is made from the catalog: run this file to write it again."""
+"""docs/checker-laws.md is made from the catalogue: run this file to write it again."""
 
 from pathlib import Path
 
