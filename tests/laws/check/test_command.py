@@ -156,3 +156,10 @@ def test_the_json_report_has_the_promised_keys(cellfold, kernel):
 def test_a_mistyped_law_in_an_xfails_file_gets_a_suggestion():
     why = xfails._why_not_an_id("matmul/float32/every_tile_is_computd")
     assert why == "every_tile_is_computd is unknown; did you mean every_tile_is_computed?"
+
+
+def test_a_finding_is_reported_even_if_its_case_cannot_be_saved(cellfold, kernel):
+    outcome = cellfold("check", kernel(UNWRITTEN), *SMALL, "--save-dir", "kernel.py/cases")
+    (finding,) = outcome.report["findings"]
+    assert (outcome.code, finding["id"], finding["case"]) == (1, ID, None)
+    assert "The case is not saved: cannot write kernel.py/cases" in outcome.out

@@ -58,7 +58,11 @@ class Outputs:
         for finding in report.findings:
             path = Path(self.save_dir, f"{stem}-{tag}-{finding.id.replace('/', '-')}.npz")
             options = replace(report.options, op=(finding.op,), dtype=(finding.dtype,))
-            casefile.save(path, casefile.Saved(finding.case, options, finding.profiles))
+            try:
+                casefile.save(path, casefile.Saved(finding.case, options, finding.profiles))
+            except CheckError as error:  # The finding is worth more than its file.
+                finding.message += f"\nThe case is not saved: {error}"
+                continue
             finding.path = str(path)
             if name is None:
                 finding.replay = f"cellfold_laws.check.replay({finding.path!r}, kernel)"
