@@ -71,9 +71,9 @@ def run(args: argparse.Namespace) -> int:
 
     for pattern in unmatched:
         console.print(f"Nothing to check matches {pattern!r}. `cellfold laws` lists the laws.")
-    console.print(f"\n{verification.summary('law', laws)} in {time.monotonic() - started:.0f} s")
-    if args.mutants:
-        console.print(verification.summary("mutant", trials))
+    tallies = [verification.summary("law", laws)]
+    tallies += [verification.summary("mutant", trials)] if args.mutants else []
+    console.print(f"\n{'; '.join(tallies)} in {time.monotonic() - started:.0f} s")
     if laws:
         console.print(_TRUSTED)
     for place, form in (args.json, verification.as_json), (args.junit, verification.as_junit):

@@ -12,7 +12,7 @@ from cellfold.plan.views import offset_at, stretched, whole
 from cellfold_laws.obligations import crosshair_proof, property_test, z3_proof
 from cellfold_laws.obligations.harness import calls
 from cellfold_laws.obligations.harness.calls import Call, Care, Pick
-from cellfold_laws.obligations.harness.operands import ANYHOW, DTYPES, NUMBERS, shapes
+from cellfold_laws.obligations.harness.operands import ANYHOW, DTYPES, NUMBERS, edges, shapes
 from cellfold_laws.obligations.harness.outcomes import error_of, refusal_of
 from cellfold_laws.obligations.harness.plans import (
     SCOPE,
@@ -114,6 +114,20 @@ def _where(pick: Pick, shape: Shape) -> Call:
 _OPERATORS = (_binary, _binary, _binary, _unary, _with_number, _where)
 sample_bits(spec.elementwise_bits, _OPERATORS, DTYPES, (30, 200, 3000))
 sample_bits(spec.elementwise_bits, calls.MAPS, NUMBERS, (10, 50, 1000))
+
+
+@property_test(
+    spec.elementwise_bits, "every operator on every pair of special values, by dtype", (2, 6, 6)
+)
+def _(draw: Draw) -> bool:
+    values = edges(draw(NUMBERS, "dtype"))
+    pair, floating = (values, values[:, None]), values.dtype.kind != "i"
+    return all(
+        spec.elementwise_bits(*(np.asarray(getattr(on, name)(*xs)) for on in (cellfold_spec, cf)))
+        for names, xs in ((_UNARY, pair[:1]), (_BINARY, pair))
+        for name in names
+        if floating or name not in ("divide", "sqrt")
+    )
 
 
 @property_test(spec.elementwise_never_casts, "every operator and pair of dtypes", (30, 200, 2000))

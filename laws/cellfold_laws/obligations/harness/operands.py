@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import cellfold as cf
 from cellfold import dtypes
+from cellfold.words import bits
 from cellfold_laws.provers.sampling import Draw
 from cellfold_spec.cells import Array
 from cellfold_spec.shapes import Shape
@@ -35,6 +36,16 @@ def shapes(draw: Draw, ranks: range = range(7), cells: int = 200) -> Shape:
     return tuple(draw(st.permutations(extents)))
 
 
+def edges(dtype: np.dtype) -> Array:
+    """The special values of a number dtype, with either sign."""
+    sign = 1 << (8 * dtype.itemsize - 1)
+    words = [0, 1, sign - 1]  # As floats: zero, the least subnormal, and a NaN with a payload.
+    if dtype in dtypes.FLOATS:
+        infinity = int(bits(np.array(np.inf, dtype)))
+        words += [0, infinity - 1, infinity, infinity + 1]
+    return np.array([*words, *(word | sign for word in words)], f"u{dtype.itemsize}").view(dtype)
+
+
 @st.composite
 def arrays(draw: Draw, shape: Shape, dtype: np.dtype) -> Array:
     """Ordinary numbers, with none, some or only special ones among them."""
@@ -44,13 +55,10 @@ def arrays(draw: Draw, shape: Shape, dtype: np.dtype) -> Array:
     if dtype == dtypes.BOOL:
         return (rng.random(count) < 0.5).reshape(shape)
     values = (rng.standard_normal(count) * 30).astype(dtype)
-    words, sign = values.view(f"u{dtype.itemsize}"), 1 << (8 * dtype.itemsize - 1)
-    edges = [0, 1, sign - 1]  # As floats: zero, the least subnormal, and a NaN with a payload.
-    if dtype in dtypes.FLOATS:
-        infinity = int(np.array(np.inf, dtype).view(words.dtype))
-        edges += [0, infinity - 1, infinity, infinity + 1]
-    pool = np.array([*edges, *(word | sign for word in edges)], words.dtype)
-    pool = np.concatenate([pool, rng.integers(0, 2 * sign, 4, words.dtype)])
+    words = bits(values)
+    pool = np.concatenate(
+        [bits(edges(dtype)), rng.integers(0, 256**dtype.itemsize, 4, words.dtype)]
+    )
     np.copyto(words, rng.choice(pool, count), where=rng.random(count) < special)
     return values.reshape(shape)
 
