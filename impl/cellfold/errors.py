@@ -5,9 +5,12 @@ from typing import Any
 
 
 def show_shape(shape: Sequence[int]) -> str:
+    return f"[{', '.join(map(_show, shape))}]"
+
+
+def _show(number: int) -> str:
     """Python refuses to print an integer of thousands of digits."""
-    extents = ("..." if isinstance(n, int) and abs(n) > 10**100 else str(n) for n in shape)
-    return f"[{', '.join(extents)}]"
+    return "..." if isinstance(number, int) and abs(number) > 10**100 else str(number)
 
 
 class CellfoldError(ValueError):
@@ -49,9 +52,25 @@ class _TwoShapes(CellfoldError):
 
 
 class _OneShape(CellfoldError):
-    def __init__(self, operation: str, shape: Sequence[int], detail: str = "") -> None:
+    """`given` is the integer or the other shape that the detail speaks of."""
+
+    given: int | Sequence[int] | None = None
+
+    def __init__(
+        self,
+        operation: str,
+        shape: Sequence[int],
+        detail: str = "",
+        given: int | Sequence[int] | None = None,
+    ) -> None:
         super().__init__(operation, detail)
-        self.shape = tuple(shape)
+        self.shape, self.given = tuple(shape), given
+
+    def __str__(self) -> str:
+        if self.given is None:
+            return super().__str__()
+        shown = show_shape(self.given) if isinstance(self.given, Sequence) else _show(self.given)
+        return f"{self.operation}: {self.reason} ({self.detail}: {shown})"
 
 
 class RankMismatch(_TwoShapes):

@@ -201,3 +201,21 @@ def test_an_argument_can_take_over_any_operation():
     assert cf.concat([GRID, Recorder()], axis=0) == ("concat", 1, ["axis"])
     assert cf.tensor(GRID) - Recorder() == ("subtract", 2, [])
     assert operation(lambda t: t)(t=Recorder()) == ("<lambda>", 0, ["t"])
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda t: cf.sum(t, 2), "there is no such axis: 2"),
+        (lambda t: cf.flip(t, 10**5000), "there is no such axis: ..."),
+        (lambda t: t[np.int64(5)], "the index is outside axis 0: 5"),
+        (lambda t: cf.concat([t, t.T], 0), "part 1 has another rank or other extents: [3, 2]"),
+        (lambda t: t @ np.ones((3, 2)), "convert one with astype"),
+        (lambda t: cf.sum(t > 2), "convert with astype"),
+        (lambda t: t**3, "** is exact only for"),
+        (lambda t: cf.apply(t, np.exp), "use cf.exp"),
+        (cf.compile(lambda t: np.exp(t)), "use cf.exp"),
+    ],
+)
+def test_a_message_shows_the_culprit_or_the_way_out(call, words):
+    assert words in str(problem_of(call, cf.tensor(GRID)))

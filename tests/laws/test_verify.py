@@ -31,7 +31,9 @@ def test_a_run_reports_in_text_json_and_junit(tmp_path, capsys):
     assert (suite.get("tests"), suite.get("failures")) == ("2", "0")
 
 
-def test_checking_nothing_is_inconclusive():
+def test_checking_nothing_is_inconclusive(capsys):
+    assert main(["verify", "pad_shpe"]) == 3
+    assert "did you mean pad_shape" in capsys.readouterr().out
     assert main(["verify", "no_such_law"]) == 3
     assert main(["verify", LAW, "no_such_law", "--method", "z3"]) == 3
 

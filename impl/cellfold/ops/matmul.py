@@ -96,7 +96,7 @@ def plan_for(name: str, left: Shape, right: Shape, dtype: np.dtype, other: np.dt
     """The plan for operands of these shapes and dtypes, or the first error that applies."""
     plan = plan_matmul(left, right, memory.capacity(dtypes.wide(dtype)), name)
     if dtype != other:
-        raise DTypeMismatch(name, [dtype, other])
+        raise DTypeMismatch(name, [dtype, other], "convert one with astype")
     if dtype not in dtypes.NUMBERS:
         raise DTypeMismatch(name, [dtype])
     return plan

@@ -19,7 +19,7 @@ def one_dtype(name: str, arrays: Sequence[np.ndarray]) -> np.dtype:
     dtype = arrays[0].dtype
     for array in arrays:
         if array.dtype != dtype:
-            raise DTypeMismatch(name, [dtype, array.dtype])
+            raise DTypeMismatch(name, [dtype, array.dtype], "convert one with astype")
     return dtype
 
 

@@ -46,7 +46,8 @@ def _indices(shape: Shape, axis: int, part: Any) -> range:
             at = every[operator.index(part)]
             return range(at, at + 1)
     except IndexError:
-        raise BadIndex("index", shape, f"the index is outside axis {axis}") from None
+        why = f"the index is outside axis {axis}"
+        raise BadIndex("index", shape, why, operator.index(part)) from None
     except (TypeError, ValueError):
         pass
     raise BadIndex("index", shape, "it takes integers, slices with a step not 0, ... and None")

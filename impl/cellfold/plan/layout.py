@@ -41,7 +41,7 @@ def is_axis(axis: int, rank: int) -> bool:
 def axis_of(operation: str, shape: Shape, axis: int) -> int:
     """The axis counted from the start."""
     if not is_axis(axis, len(shape)):
-        raise InvalidArgument(operation, shape, "there is no such axis")
+        raise InvalidArgument(operation, shape, "there is no such axis", axis)
     return axis + len(shape) if axis < 0 else axis
 
 
@@ -150,7 +150,7 @@ def plan_concat(parts: Sequence[View], axis: int, capacity: int) -> Layout:
     for number, part in enumerate(parts):
         if len(part.shape) != len(first) or replaced(part.shape, axis, first[axis]) != first:
             raise InvalidArgument(
-                "concat", first, f"part {number} has another rank or other extents"
+                "concat", first, f"part {number} has another rank or other extents", part.shape
             )
     total = sum(part.shape[axis] for part in parts)
     if total >= 2**63:

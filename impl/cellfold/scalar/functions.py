@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from cellfold.errors import DTypeMismatch
+from cellfold.errors import CellfoldError, DTypeMismatch
 from cellfold.scalar.expression import COMPARISONS, HALVES, WIDTHS, is_float, is_integer, is_signed
 from cellfold.scalar.primitives import (
     adapt,
@@ -19,7 +19,7 @@ from cellfold.scalar.primitives import (
     unify,
     weakened,
 )
-from cellfold.scalar.value import Scalar, untraceable
+from cellfold.scalar.value import Scalar
 
 Function = Callable[..., Scalar]
 
@@ -72,7 +72,7 @@ def _function(name: str, takes: str, body: Function) -> Function:
         if weak and takes == "floats":
             dtype, operands = "float64", tuple(convert(x, "float64") for x in operands)
         if not _KINDS[takes](dtype):
-            raise DTypeMismatch(name, [dtype], f"{name} takes {takes}")
+            raise DTypeMismatch(name, [dtype], f"{name} takes {takes}; convert with astype")
         if dtype in HALVES:
             result = body(*map(halves.widen, operands))
             return result if result.dtype == "bool" else halves.narrow(result, dtype)
@@ -143,7 +143,11 @@ def power(x: Any, exponent: Any) -> Scalar:
             return result
         if exponent in (2, 1, 0.5, -1):
             return {2: square, 1: positive, 0.5: sqrt, -1: reciprocal}[exponent](x)
-    raise untraceable("a power other than 2, 1, 0.5 and -1", "write out the products")
+    raise CellfoldError(
+        "trace",
+        "** is exact only for 2, 1, 0.5 and -1, and on integers for a constant that is not "
+        "negative; write out the products, or use cf.apply with opaque=True",
+    )
 
 
 add = _primitive("add", "numbers")

@@ -21,7 +21,7 @@ def _call(name: str, *operands: Any) -> "Scalar":
     from cellfold.scalar.functions import UFUNCS
 
     if name not in UFUNCS:
-        raise untraceable(f"numpy.{name}")
+        raise untraceable(f"numpy.{name}", f"use cf.{name}" if name in ("exp", "tanh") else "")
     return UFUNCS[name](*operands)
 
 

@@ -1,7 +1,6 @@
 """`cellfold laws`."""
 
 import argparse
-import difflib
 import inspect
 import itertools
 
@@ -25,8 +24,7 @@ def run(args: argparse.Namespace) -> int:
     elif listed:
         print(markdown(listed) if args.markdown else _listing(listed))
     else:
-        near = difflib.get_close_matches(args.name, entries, cutoff=0.5)
-        hint = f"; did you mean {' or '.join(near)}?" if near else ""
+        hint = catalogue.suggestion(args.name)
         raise UsageError(f"there is no law or area named {args.name!r}{hint}")
     return shared.OK
 

@@ -70,7 +70,7 @@ def run(args: argparse.Namespace) -> int:
             show(trial.verdict, trial.name, [verification.trial_line(trial)])
 
     for pattern in unmatched:
-        console.print(f"Nothing to check matches {pattern!r}. `cellfold laws` lists the laws.")
+        console.print(f"No law to check matches {pattern!r}{catalogue.suggestion(pattern)}")
     tallies = [verification.summary("law", laws)]
     tallies += [verification.summary("mutant", trials)] if args.mutants else []
     console.print(f"\n{'; '.join(tallies)} in {time.monotonic() - started:.0f} s")

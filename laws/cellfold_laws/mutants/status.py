@@ -39,8 +39,8 @@ MUTANTS = [
     Mutant(
         "shapes_print_without_spaces",
         _ERRORS,
-        "', '.join(extents)",
-        "','.join(extents)",
+        "', '.join(map(_show, shape))",
+        "','.join(map(_show, shape))",
         ("problem_text",),
     ),
     Mutant(

@@ -41,7 +41,8 @@ def summary(report: Report) -> str:
     return (
         f"{report.verdict.upper()}: level reached {report.level}{profile}, asked "
         f"{report.options.level}; {findings}{f' ({expected} expected)' * bool(expected)}; "
-        f"{report.cases} cases, seed {report.options.seed}, {report.seconds:.1f} s"
+        f"{report.cases} case{'s' * (report.cases != 1)}, seed {report.options.seed}, "
+        f"{report.seconds:.1f} s"
     )
 
 

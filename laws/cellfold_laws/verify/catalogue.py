@@ -1,5 +1,6 @@
 """The laws, each with its statement and its obligations."""
 
+import difflib
 import fnmatch
 import inspect
 from collections.abc import Sequence
@@ -42,6 +43,12 @@ def entries() -> list[Entry]:
     duties = sorted(obligations.load(), key=lambda duty: METHODS.index(duty.method))
     found = [Entry(law, [d for d in duties if d.law == name]) for name, law in LAWS.items()]
     return sorted(found, key=lambda entry: entry.area)
+
+
+def suggestion(text: str) -> str:
+    """The end of a sentence about a name that no law has."""
+    near = difflib.get_close_matches(text, LAWS, cutoff=0.5)
+    return f"; did you mean {' or '.join(near)}?" if near else "; `cellfold laws` lists them"
 
 
 def select(patterns: Sequence[str], methods: Sequence[str]) -> list[Entry]:

@@ -163,3 +163,8 @@ def test_a_finding_is_reported_even_if_its_case_cannot_be_saved(cellfold, kernel
     (finding,) = outcome.report["findings"]
     assert (outcome.code, finding["id"], finding["case"]) == (1, ID, None)
     assert "The case is not saved: cannot write kernel.py/cases" in outcome.out
+
+
+def test_an_error_inside_a_library_is_placed_in_the_users_file(cellfold, kernel):
+    outcome = cellfold("check", kernel("return np.matmull(a, b)"), *SMALL, "--fail-fast")
+    assert "(at kernel.py:5)" in outcome.out

@@ -39,6 +39,11 @@ def refusal(why: str, culprit: object) -> CannotBufferize:
     return CannotBufferize(why, str(culprit), source_line())
 
 
+def _numpy_call(name: str) -> CannotBufferize:
+    advice = f"; use cf.{name}" if name in importlib.import_module("cellfold").__all__ else ""
+    return refusal(f"opaque call on a traced tensor{advice}", f"numpy.{name}")
+
+
 class Recorder:
     """The definitions of one trace, so far."""
 
@@ -125,10 +130,10 @@ class Traced(Operators):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if method == "__call__" and not options and ufunc.__name__ in OPERATOR_UFUNCS:
             return getattr(importlib.import_module("cellfold"), ufunc.__name__)(*inputs)
-        raise refusal("opaque call on a traced tensor", f"numpy.{ufunc.__name__}")
+        raise _numpy_call(ufunc.__name__)
 
     def __array_function__(self, function: Any, *_: Any) -> NoReturn:
-        raise refusal("opaque call on a traced tensor", f"numpy.{function.__name__}")
+        raise _numpy_call(function.__name__)
 
     def __bool__(self) -> NoReturn:
         raise refusal("Python branch on a traced tensor; use cf.where", self)

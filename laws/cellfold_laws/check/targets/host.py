@@ -5,6 +5,7 @@ No expected value is ever in this process, so a target cannot find one.
 
 import pickle
 import re
+import sysconfig
 import time
 import traceback
 from collections import deque
@@ -24,6 +25,8 @@ from cellfold_laws.check.targets.target import Abilities
 
 #: A target's name, a pickled function, or after a fork the function itself.
 Source = str | bytes | Callable[..., Any]
+
+_INSTALLED = (sysconfig.get_path("purelib"), sysconfig.get_path("stdlib"))
 
 
 class Host:
@@ -170,7 +173,10 @@ def _geometry(array: Any) -> object:
 
 
 def describe(error: BaseException) -> str:
-    """One line: the type, the start of the message, and the last place in the target's code."""
+    """One line: the type, the start of the message, and the last place in the target's code.
+
+    A place in the user's own files is preferred to one in a library that they call.
+    """
     text = " ".join(str(error).split())[:300]
     if isinstance(error, ModuleNotFoundError):
         return f"{type(error).__name__}: {text}; install it in the environment that cellfold is in"
@@ -178,5 +184,6 @@ def describe(error: BaseException) -> str:
     theirs = [
         f for f in frames if "cellfold_laws" not in f.filename and "<frozen" not in f.filename
     ]
+    theirs = [f for f in theirs if not f.filename.startswith(_INSTALLED)] or theirs
     place = f" (at {theirs[-1].filename.rpartition('/')[2]}:{theirs[-1].lineno})" if theirs else ""
     return f"{type(error).__name__}{': ' * bool(text)}{text}{place}"
