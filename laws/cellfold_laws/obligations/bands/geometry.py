@@ -102,7 +102,7 @@ def _any_image_plan(given: Given, batch: int, depth: int) -> tuple[int, int, int
 _IMAGE_PLANS = "the shipped function; all heights; to {batch} images; depths to {depth}"
 
 
-@z3_proof(spec.image_plan_crosses_no_image, _IMAGE_PLANS, batch=(2, 3, 4), depth=(1, 2, 2))
+@z3_proof(spec.image_plan_crosses_no_image, _IMAGE_PLANS, batch=(2, 3, 5), depth=(1, 2, 3))
 def _(given: Given, batch: int, depth: int) -> bool:
     batch, height, _, plan = _any_image_plan(given, batch, depth)
     return spec.image_plan_crosses_no_image(batch, height, ranges_of(plan))

@@ -207,8 +207,7 @@ def _signature(name: str) -> inspect.Signature:
 
 def _prove_tiles(item: int, seed: int, tiles: str) -> Result:
     sets = processor.INSTRUCTION_SETS if tiles == "every shipped" else [processor.instruction_set()]
-    kinds = 1 if tiles == "this processor's widest" else None
-    chosen = sorted({tile for name in sets for tile in TILES[name, item][:kinds]})
+    chosen = sorted({tile for name in sets for tile in TILES[name, item]})
     paths = 0
     for tile in chosen:
         for name, fused in (*((name, False) for name in (*FOLDS, "pack")), ("fold_tile", True)):
@@ -222,11 +221,11 @@ def _prove_tiles(item: int, seed: int, tiles: str) -> Result:
     return Result("proved", f"{paths} paths over {len(chosen)} of the tiles")
 
 
-for _item, _quick in (4, "this processor's every"), (8, "this processor's widest"):
+for _item in 4, 8:
     obligation(
         batched_build_cells,
         "z3",
         f"the kernel's source by induction, in bounds too; all m, n, k, strides and {_item}-byte "
         "values; both profiles; {tiles} tile; assumes the vector primitives",
-        tiles=(_quick, "every shipped", "every shipped"),
+        tiles=("this processor's every", "every shipped", "every shipped"),
     )(functools.partial(_prove_tiles, _item))

@@ -95,7 +95,7 @@ def map_reduce(pick: Pick, shape: Shape) -> Call:
     rank, name = len(out + inner), pick.among(list(_COMBINERS))
     used = pick.draw(st.permutations(range(rank)))[: pick.integer(0, rank)]
     other, read = tuple((out + inner)[loop] for loop in used), affine_map(pick, rank, shape)
-    initial, turn = pick.among([0, calls.ROUNDED_BY_HALVES]), pick.among([0, 0, 1, 5])
+    initial, turn = pick.among([0, 3, calls.ROUNDED_BY_HALVES]), pick.among([0, 0, 1, 5])
 
     def run(on: Any, x: Any, y: Any) -> Any:
         return on.map_reduce(

@@ -95,7 +95,7 @@ def sample_bits_on(
 ) -> None:
     """Like `sample_bits`, for operations whose first operand must have one of some shapes."""
 
-    @property_test(law, f"{scope}; special values; every engine", FEW)
+    @property_test(law, f"{scope}; special values; every engine", (10, 25, 400))
     def _(draw: Draw) -> bool:
         call = draw(firsts.flatmap(lambda shape: calls(drawers, Care.VALID, shape)), "call")
         return _has_its_bits(law, draw, call, dtypes)

@@ -78,7 +78,8 @@ for _law, _shapes in (
 @property_test(batched_matmul_matrices, _EVERYWHERE, cases=(50, 80, 800))
 def _matrices(draw: Draw) -> bool:
     m, k, n, extra = draw(
-        st.tuples(*[st.sampled_from([3, 7, 2, 1, 0])] * 3, st.sampled_from([0, 0, 0, 1])), "sizes"
+        st.tuples(*[st.sampled_from([3, 7, 2, 1, 0, 4, 5, 6])] * 3, st.sampled_from([0, 0, 0, 1])),
+        "sizes",
     )
     a, b, fused = operands(draw, ((m, k), (k + extra, n)))
     result = _attempt(draw, a, b, fused)
