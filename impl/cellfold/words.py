@@ -8,6 +8,14 @@ def bits(array: np.ndarray) -> np.ndarray:
     return array.view(f"u{array.itemsize}")
 
 
+def canonical(array: np.ndarray) -> np.ndarray:
+    """Foreign data with one word for each value: any byte but 0 is a true bool, and becomes 1."""
+    if array.dtype != np.bool_ or array.size == 0:
+        return array
+    stored = bits(array)[(*(slice(None if step else 1) for step in array.strides), ...)]
+    return array if stored.max() <= 1 else np.broadcast_to(stored != 0, array.shape)
+
+
 def element(word: int, dtype: np.dtype) -> np.ndarray:
     """An array of rank 0 with these bits."""
     return np.array(word, f"u{dtype.itemsize}").view(dtype)

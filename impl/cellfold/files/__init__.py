@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from cellfold import dtypes
+from cellfold.atomic import replacing
 from cellfold.engine import memory, settings
 from cellfold.errors import CellfoldError, FileFault, MissingName, show_shape
-from cellfold.files.atomic import replacing
 from cellfold.files.formats import FORMATS, UNNAMED, Array, Contents, Format, Unreadable
 from cellfold.ops.operation import operation
 from cellfold.plan.shapes import fits
 from cellfold.tensor import Tensor, borrow
+from cellfold.words import canonical
 
 __all__ = ["load", "save"]
 
@@ -85,7 +86,7 @@ def _read(contents: Contents, name: str) -> Array:
     if not fits(stored.shape, memory.capacity(dtype)):
         shape = show_shape(stored.shape)
         raise Unreadable(f"claims shape {shape}, which is invalid or exceeds the machine capacity")
-    return np.asarray(stored.read(), dtype, order="C")
+    return np.asarray(canonical(stored.read()), dtype, order="C")
 
 
 @contextmanager

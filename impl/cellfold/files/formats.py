@@ -1,10 +1,11 @@
-"""The three file formats, each through its makers' own reader and writer.
+"""The three file formats, each read by its makers' own code.
 
 Opening a file reads only its headers. A caller can therefore see what a tensor claims to be,
 and refuse it, before any memory is set aside for it.
 """
 
 import io
+import json
 import math
 import re
 import zipfile
@@ -13,12 +14,14 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import IO, Any
 
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from cellfold.errors import show_shape
+from cellfold.words import bits
 
 Array = NDArray[Any]
 
@@ -30,6 +33,14 @@ _HEADER_LIMIT = 2**14
 
 _KINDS = {"BF": "bfloat", "F": "float", "I": "int", "U": "uint", "C": "complex"}
 """safetensors writes a dtype as a kind and a width, such as BF16."""
+
+_CODES = {
+    "int64": "I64", "float64": "F64", "float32": "F32", "int32": "I32",
+    "bfloat16": "BF16", "float16": "F16", "bool": "BOOL",
+}  # fmt: skip
+"""Our dtypes in safetensors, in the order in which it stores them, which aligns every tensor."""
+
+_SAFETENSORS_HEADER_LIMIT = 10**8
 
 
 class Unreadable(Exception):
@@ -52,7 +63,7 @@ Contents = Mapping[str, Callable[[], Stored]]
 @dataclass(frozen=True)
 class Format:
     open: Callable[[Path], AbstractContextManager[Contents]]
-    write: Callable[[Path, Mapping[str, Array]], None]
+    write: Callable[[IO[bytes], Mapping[str, Array]], None]
     has_names: bool = True
     has_bfloat16: bool = False
 
@@ -85,9 +96,9 @@ def _open_npy(path: Path) -> Iterator[Contents]:
         yield {UNNAMED: partial(_npy_header, stream, path.stat().st_size)}
 
 
-def _write_npy(path: Path, arrays: Mapping[str, Array]) -> None:
-    with path.open("wb") as stream:
-        npy.write_array(stream, arrays[UNNAMED], allow_pickle=False)
+def _write_npy(draft: IO[bytes], arrays: Mapping[str, Array]) -> None:
+    # Given a real file, NumPy writes through a C stream, and ignores a failure of its last flush.
+    npy.write_array(SimpleNamespace(write=draft.write), arrays[UNNAMED], allow_pickle=False)
 
 
 @contextmanager
@@ -104,9 +115,9 @@ def _open_npz(path: Path) -> Iterator[Contents]:
         }
 
 
-def _write_npz(path: Path, arrays: Mapping[str, Array]) -> None:
+def _write_npz(draft: IO[bytes], arrays: Mapping[str, Array]) -> None:
     # `np.savez` would take the names "file" and "allow_pickle" for its own arguments.
-    with zipfile.ZipFile(path, "w") as archive:
+    with zipfile.ZipFile(draft, "w") as archive:
         for name, array in arrays.items():
             member = zipfile.ZipInfo(f"{name}.npy")  # undated: equal tensors, equal bytes
             if member.filename != f"{name}.npy":
@@ -130,12 +141,24 @@ def _open_safetensors(path: Path) -> Iterator[Contents]:
         yield {name: partial(header, name) for name in names}
 
 
-def _write_safetensors(path: Path, arrays: Mapping[str, Array]) -> None:
-    from safetensors.numpy import save_file
-
+def _write_safetensors(draft: IO[bytes], arrays: Mapping[str, Array]) -> None:
+    """The library's bytes. It would write them to a draft of its own, or copy them all first."""
     if "__metadata__" in arrays:
         raise ValueError("the format reserves the name '__metadata__'")
-    save_file(dict(arrays), path)
+    names = sorted(arrays, key=lambda name: (list(_CODES).index(arrays[name].dtype.name), name))
+    entries, end = {}, 0
+    for name in names:
+        array = arrays[name]
+        span = end, (end := end + array.nbytes)
+        code = _CODES[array.dtype.name]
+        entries[name] = {"dtype": code, "shape": array.shape, "data_offsets": span}
+    header = json.dumps(entries, ensure_ascii=False, separators=(",", ":")).encode()
+    header += b" " * (-len(header) % 8)
+    if len(header) > _SAFETENSORS_HEADER_LIMIT:
+        raise ValueError(f"its names need more than {_SAFETENSORS_HEADER_LIMIT} bytes of header")
+    draft.write(len(header).to_bytes(8, "little") + header)
+    for name in names:
+        draft.write(bits(arrays[name]).astype(f"<u{arrays[name].itemsize}", copy=False).data)
 
 
 FORMATS = {

@@ -5,9 +5,10 @@ import functools
 import hashlib
 import os
 import platform
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
+
+from cellfold.atomic import replacing
 
 _PACKAGE = Path(__file__).parent.parent
 
@@ -59,10 +60,8 @@ def _read(key: str) -> bytes | None:
 def _write(key: str, code: bytes) -> None:
     with contextlib.suppress(OSError):
         folder().mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder()) as drafts:
-            draft = Path(drafts, "draft")
-            draft.write_bytes(_checksum(code) + code)
-            draft.replace(_path(key))
+        with replacing(_path(key)) as draft:
+            draft.write(_checksum(code) + code)
 
 
 def _path(key: str) -> Path:
