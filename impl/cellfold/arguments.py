@@ -14,13 +14,13 @@ from cellfold.kernel.mode import default_mode
 from cellfold.plan.shapes import MAX_RANK, Shape
 from cellfold.scalar.numbers import word_of
 from cellfold.scalar.primitives import dtype_name, is_number
-from cellfold.words import element
+from cellfold.words import canonical, element
 
 
 def read_array(operation: str, data: Any) -> np.ndarray:
     """Foreign data in its own dtype and native byte order, and without a copy where that can be."""
     try:
-        array = _exported(data)
+        array = canonical(_exported(data))
     except CellfoldError:
         raise
     except (BufferError, RuntimeError, TypeError, ValueError) as error:

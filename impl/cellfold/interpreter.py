@@ -1,15 +1,57 @@
-"""Start another interpreter that imports the same code as this one."""
+"""Start another interpreter that imports the same code as this one, and ends when this one does."""
 
+import contextlib
 import json
+import os
 import sys
+from pathlib import Path
 
-_BOOT = (
-    "import json, runpy, sys; sys.path[:] = json.loads(sys.argv.pop(1)); "
-    "runpy.run_module(sys.argv.pop(1), run_name='__main__', alter_sys=True)"
-)
+_BOOT = """
+import _thread, os, sys, time
+
+def end_with(parent):
+    while os.getppid() == parent:
+        time.sleep(0.05)
+    os._exit(0)
+
+parent = int(sys.argv.pop(1))
+if os.name == "posix":
+    _thread.start_new_thread(end_with, (parent,))
+
+import json, runpy
+
+sys.path[:] = json.loads(sys.argv.pop(1))
+runpy.run_module(sys.argv.pop(1), run_name="__main__", alter_sys=True)
+"""
+"""The watcher starts before the slow imports. Kernels release the GIL, so it runs beside them."""
+
+_ROOT = str(Path(__file__).parent.parent)
+_DISTURBING = ("PYTHONINSPECT", "PYTHONOPTIMIZE", "PYTHONWARNINGS")
 
 
 def python_command(module: str, *arguments: str) -> list[str]:
     """The command that runs a module. The user's script is not imported, so needs no guard."""
-    path = json.dumps([str(entry) for entry in sys.path])
-    return [sys.executable, "-P", "-c", _BOOT, path, module, *arguments]
+    path = json.dumps(_search_path())
+    return [sys.executable, "-P", "-c", _BOOT, str(os.getpid()), path, module, *arguments]
+
+
+def python_environment(**settings: str) -> dict[str, str]:
+    """This process's variables, less those that are meant for the user's own Python and Numba."""
+    names = [name for name in os.environ if name not in _DISTURBING and "NUMBA_" not in name]
+    return {name: os.environ[name] for name in names} | settings
+
+
+def _search_path() -> list[str]:
+    """`sys.path`, for any working folder. A user's `numba.py` must not stand in for the library."""
+    path = _absolute(*map(str, sys.path))
+    script = getattr(sys.modules.get("__main__"), "__file__", None) or ""
+    last = set(_absolute("", os.path.dirname(script))) - {_ROOT}
+    return sorted(path if _ROOT in path else [_ROOT, *path], key=last.__contains__)
+
+
+def _absolute(*folders: str) -> list[str]:
+    found = []
+    for folder in folders:
+        with contextlib.suppress(FileNotFoundError):  # The working folder has been removed.
+            found.append(os.path.abspath(folder))
+    return found

@@ -17,7 +17,7 @@ from cellfold.plan.elements import check_item
 from cellfold.plan.shapes import MAX_RANK, Shape
 from cellfold.scalar.primitives import is_number
 from cellfold.storage import Storage
-from cellfold.words import bits
+from cellfold.words import bits, canonical
 
 PICKLE_FORMAT = 1
 
@@ -170,7 +170,7 @@ class Tensor(Operators):
 
     def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
         """A copy unless `copy=False`, as some consumers ignore the read-only flag."""
-        return dlpack.export(self.numpy() if copy is False else self._values().copy(), **options)
+        return dlpack.export(self.numpy(), copy=copy is not False, **options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return dlpack.CPU
@@ -201,7 +201,7 @@ def borrow(operation: str, data: Any) -> np.ndarray:
     """An operand's values as an array of a supported dtype, without a copy where that can be."""
     if isinstance(data, Tensor):
         return data._values()
-    if type(data) is np.ndarray and data.dtype in dtypes.ALL and data.flags.aligned:
+    if type(data) is np.ndarray and data.dtype in dtypes.NUMBERS and data.flags.aligned:
         return data if data.ndim <= MAX_RANK else as_array(operation, data)
     return as_array(operation, data)
 
@@ -236,4 +236,4 @@ def _unpickle(version: int, *state: Any) -> Tensor:
     words, dtype, shape, bands, status = state
     block = words.astype(f"u{words.itemsize}").view(dtypes.resolve("pickle", dtype)).reshape(shape)
     plan = bands and Plan(tuple(Rows(*rows) for rows in bands[0]), bands[1])
-    return Tensor(Storage(block, plan), *status)
+    return Tensor(Storage(canonical(block), plan), *status)

@@ -58,3 +58,14 @@ def test_a_read_only_install_with_no_cache_runs_and_writes_nothing(tmp_path):
     )
     assert printed == f"{package / '__init__.py'} 32000.0 1600.0\n"
     assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")} == before
+
+
+def test_the_users_folder_and_variables_do_not_reach_the_compiler(tmp_path):
+    (tmp_path / ".numba_config.yaml").write_text("disable_jit: 1\n")
+    (tmp_path / "numba.py").write_text("raise SystemExit('a benchmark of the same name')\n")
+    theirs = {"NUMBA_DISABLE_JIT": "1", "PYTHONWARNINGS": "error"}
+    script = "from cellfold.kernel import product; print(b'define' in product._run_numba())"
+    printed = subprocess.check_output(
+        [sys.executable, "-c", script], env={**os.environ, **theirs}, cwd=tmp_path, text=True
+    )
+    assert printed == "True\n"

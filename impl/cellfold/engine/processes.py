@@ -21,7 +21,7 @@ from cellfold.engine import memory, threads
 from cellfold.engine.calls import Task, compact
 from cellfold.engine.worker import View
 from cellfold.errors import CellfoldError
-from cellfold.interpreter import python_command
+from cellfold.interpreter import python_command, python_environment
 
 MAX_DEATHS = 3
 """A call gives up when this many workers have died during it."""
@@ -30,13 +30,13 @@ MAX_DEATHS = 3
 class Worker:
     def __init__(self, arena: memory.Arena) -> None:
         self.channel, theirs = connection.Pipe()
-        numbers = (theirs.fileno(), arena.descriptor, arena.size, os.getpid())
+        numbers = (theirs.fileno(), arena.descriptor, arena.size)
         with theirs:
             self.process = subprocess.Popen(
                 python_command("cellfold.engine.worker", *map(str, numbers)),
                 pass_fds=numbers[:2],
                 stdin=subprocess.DEVNULL,
-                env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
+                env=python_environment(OPENBLAS_NUM_THREADS="1"),
                 start_new_session=True,  # Ctrl-C is the parent's to handle.
             )
         self.greeted = False

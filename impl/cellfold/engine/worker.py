@@ -4,8 +4,6 @@ import mmap
 import os
 import pickle
 import sys
-import threading
-import time
 import traceback
 from multiprocessing.connection import Connection
 
@@ -51,16 +49,8 @@ def _portable(error: Exception) -> Exception:
     return error
 
 
-def _end_with(parent: int) -> None:
-    """Kernels release the GIL, so this ends even a busy worker whose parent was killed."""
-    while os.getppid() == parent:
-        time.sleep(0.2)
-    os._exit(0)
-
-
 if __name__ == "__main__":
-    channel, descriptor, size, parent = map(int, sys.argv[1:])
-    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
+    channel, descriptor, size = map(int, sys.argv[1:])
     try:
         serve(Connection(channel), mmap.mmap(descriptor, size))
     except (EOFError, OSError):

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cellfold.errors import CellfoldError
-from cellfold.interpreter import python_command
+from cellfold.interpreter import python_command, python_environment
 from cellfold.kernel import cache, native
 from cellfold.plan.frame import Layout, frame_words, plan_call
 from cellfold.plan.tiles import TILES, Tile, choose_tile
@@ -44,16 +44,16 @@ def _generic() -> str:
 
 def _run_numba() -> bytes:
     """Optimising is left until the variant is known."""
-    settings = {name: value for name, value in os.environ.items() if "NUMBA_" not in name}
     done = subprocess.run(
         python_command("cellfold.kernel.lowering"),
-        env={**settings, "NUMBA_OPT": "0"},
+        env=python_environment(NUMBA_OPT="0"),
+        cwd=os.path.dirname(__file__),  # Numba reads a `.numba_config.yaml` that lies there.
         stdin=subprocess.DEVNULL,
         capture_output=True,
     )
     if done.returncode != 0:
         raise CellfoldError(
-            "matmul", f"the kernel did not compile:\n{done.stderr.decode()[-2000:]}"
+            "matmul", f"the kernel did not compile:\n{done.stderr.decode(errors='replace')[-2000:]}"
         )
     return done.stdout
 

@@ -9,6 +9,7 @@ from cellfold.errors import DTypeMismatch
 from cellfold.scalar.expression import WIDTHS, is_float, is_integer
 from cellfold.scalar.numbers import word_of
 from cellfold.scalar.value import Scalar, untraceable
+from cellfold.words import canonical
 
 Number = bool | int | float
 
@@ -47,7 +48,7 @@ def lift(value: Any) -> Scalar | Number:
         return value  # type: ignore[no-any-return]
     if getattr(value, "shape", None) != () or not hasattr(value, "__array__"):
         raise untraceable(f"a value of type {type(value).__name__} in a function of elements")
-    array = np.asarray(value)
+    array = canonical(np.asarray(value))
     word = array.view(f"{array.dtype.byteorder}u{array.itemsize}".lstrip("|")).item()
     return Scalar("constant", dtype_name(array.dtype), word=word)
 
