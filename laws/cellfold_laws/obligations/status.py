@@ -18,7 +18,7 @@ from cellfold_laws.obligations.harness.operands import arrays, plans, shapes, so
 from cellfold_laws.obligations.harness.outcomes import error_of, problem_of
 from cellfold_laws.provers import sampling
 from cellfold_laws.provers.claims import Result
-from cellfold_laws.provers.sampling import Draw
+from cellfold_laws.provers.sampling import Draw, drawing
 from cellfold_spec import status as spec
 from cellfold_spec.cells import Array
 from cellfold_spec.law import Refused
@@ -148,11 +148,11 @@ class Histories(RuleBasedStateMachine):
 
     def _earlier(self, data: st.DataObject) -> tuple[State, cf.Tensor]:
         small = [n for n, (state, _) in enumerate(self.made) if state.cells.size <= 300]
-        return self.made[data.draw(st.sampled_from(small[::-1]), "tensor")]
+        return self.made[data.draw(st.sampled_from(small[::-1]), label="tensor")]
 
     @initialize(data=st.data(), shape=shapes(cells=60))
     def start(self, data: st.DataObject, shape: Shape) -> None:
-        self.made.append(_operand(data.draw, shape, "first", fails=False))
+        self.made.append(_operand(drawing(data), shape, "first", fails=False))
 
     @rule(data=st.data(), engine=st.sampled_from(["processes", "inline", "threads"]))
     def operate(self, data: st.DataObject, engine: str) -> None:
@@ -160,11 +160,11 @@ class Histories(RuleBasedStateMachine):
         for _ in range(3):
             pairs = [self._earlier(data)]
             care = data.draw(st.sampled_from([Care.VALID, Care.VALID, Care.NEAR]))
-            call = data.draw(calls(EVERY, care, pairs[0][0].cells.shape), "call")
+            call = data.draw(calls(EVERY, care, pairs[0][0].cells.shape), label="call")
             for shape in call.operands[1:]:
                 old = sometimes(data.draw, 4)
                 pairs.append(
-                    self._earlier(data) if old else _operand(data.draw, shape, "new", False)
+                    self._earlier(data) if old else _operand(drawing(data), shape, "new", False)
                 )
             states = [state for state, _ in pairs]
             with _sticky(engine=engine, always_split=True):
@@ -190,7 +190,7 @@ class Histories(RuleBasedStateMachine):
         """Other bands, another worker count and no fill, through a pickle."""
         state, tensor = self._earlier(data)
         with _sticky():
-            tensor = cf.bands.repartition(tensor, data.draw(plans(tensor.shape), "plan"))
+            tensor = cf.bands.repartition(tensor, data.draw(plans(tensor.shape), label="plan"))
         tensor = pickle.loads(pickle.dumps(tensor.with_workers(workers).with_fill(None)))
         self.made.append((replace(spec.with_workers(state, workers), fill=None), tensor))
 

@@ -36,6 +36,11 @@ def settings(cases: int, **more: Any) -> hypothesis.settings:
     )
 
 
+def drawing(data: strategies.DataObject) -> Draw:
+    """Hypothesis takes a label only by its keyword."""
+    return lambda strategy, label=None: data.draw(strategy, label=label)
+
+
 def sample(claim: Callable[[Draw], bool], cases: int, seed: int) -> Result:
     passed = 0
 
@@ -45,7 +50,7 @@ def sample(claim: Callable[[Draw], bool], cases: int, seed: int) -> Result:
     def test(data: strategies.DataObject) -> None:
         nonlocal passed
         try:
-            holds = claim(data.draw)
+            holds = claim(drawing(data))
         except NotApplicable:
             hypothesis.reject()
         if not holds:
