@@ -119,6 +119,14 @@ def die(out):
     os.kill(os.getpid(), signal.SIGKILL)
 
 
+def leave(out):
+    os._exit(3)
+
+
+def terminate(out):
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
 def fail(out):
     raise KeyError("from the worker")
 
@@ -128,7 +136,7 @@ def importable(monkeypatch):
     """Fresh workers that can import this module's functions."""
     monkeypatch.syspath_prepend(Path(__file__).parent)
     monkeypatch.setitem(sys.modules, "test_engines", sys.modules[__name__])
-    for function in write_pid, die_once, die, fail:
+    for function in write_pid, die_once, die, leave, terminate, fail:
         monkeypatch.setattr(function, "__module__", "test_engines")
     processes.pool.stop()
 
@@ -151,6 +159,14 @@ class TestWorkers:
         with pytest.raises(cf.CellfoldError, match="3 workers died"):
             schedule.choose(2, 0).run([[Call(die, np.empty(1), ())]])
         assert cf.matmul(*pair).digest() == digest
+
+    @pytest.mark.parametrize(
+        ("end", "cause"), [(die, "was killed"), (leave, "status 3"), (terminate, "signal 15")]
+    )
+    def test_memory_is_blamed_only_for_a_kill(self, end, cause):
+        with pytest.raises(cf.CellfoldError, match=cause) as info:
+            schedule.choose(2, 0).run([[Call(end, np.empty(1), ())]])
+        assert ("memory" in str(info.value)) == (end is die)
 
     def test_an_exception_reaches_the_caller(self, pair, digest):
         with pytest.raises(KeyError, match="from the worker"):
@@ -189,6 +205,17 @@ def test_freed_blocks_are_used_again(split):
     a = np.ones((64, 64), "f4")
     addresses = {cf.matmul(a, a).numpy().ctypes.data for _ in range(50)}
     assert len(addresses) <= 3
+
+
+def test_a_large_block_gives_its_pages_back_at_once():
+    def pages():
+        return os.fstat(memory.arena().descriptor).st_blocks
+
+    block = memory.shared_empty((memory.POOLED_BYTES + 1,), np.dtype("u1"))
+    block[: 2**22] = 1
+    touched = pages()
+    del block
+    assert touched - pages() >= 2**22 // 512
 
 
 @pytest.mark.parametrize(

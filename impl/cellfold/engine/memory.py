@@ -10,7 +10,6 @@ import ctypes
 import functools
 import mmap
 import os
-import select
 import sys
 import tempfile
 import threading
@@ -18,10 +17,17 @@ import weakref
 
 import numpy as np
 
+from cellfold.engine.descriptors import Descriptor, keep_for_ever, plug_standard_streams
+from cellfold.engine.loans import Loan
 from cellfold.kernel.native import address
 
 POOLED_BYTES = 2**28
 """Freed blocks keep their pages up to this total, as touching a new page costs more than an add."""
+_QUIET_BYTES = 2**26
+"""While no more is in use, a freed block is only noted, and the next allocation deals with it.
+Noting runs no Python code, and so cannot swallow a Ctrl-C, as a finalizer does."""
+
+_lock = threading.RLock()
 
 
 @functools.cache
@@ -43,9 +49,14 @@ def capacity(dtype: np.dtype) -> int:
 
 
 class Arena:
-    """Blocks take a power of two of addresses each, but only the pages that they touch."""
+    """Blocks take a power of two of addresses each, but only the pages that they touch.
+
+    An offset leaves one list before it joins the next, so an interrupt may lose a block, but
+    never hands one out twice.
+    """
 
     def __init__(self) -> None:
+        plug_standard_streams()
         self._in_memory = hasattr(os, "memfd_create")
         with contextlib.ExitStack() as undo:
             if self._in_memory:
@@ -58,83 +69,98 @@ class Arena:
             os.ftruncate(self.descriptor, self.size)
             self._map = mmap.mmap(self.descriptor, self.size)
             undo.pop_all()
+        keep_for_ever(self._map)
+        self._file, self._owner = Descriptor(self.descriptor), os.getpid()
         self._start = address(np.frombuffer(self._map, np.uint8, 1))
-        self._lock = threading.RLock()
         self._end = 0
         self._live: dict[int, int] = {}
-        self._dropped: collections.deque[int] = collections.deque()
+        self._watched: dict[int, weakref.ref[np.ndarray]] = {}
+        self._dropped: dict[int, object] = {}
         self._warm: list[tuple[int, int]] = []
         self._cold: dict[int, list[int]] = collections.defaultdict(list)
-        self._lent: dict[int, set[int]] = {}
+        self._loans: list[Loan] = []
+        self._lent_for_ever: set[int] = set()
         self._waiting: list[int] = []
-        self._busy = self._inherited = False
+        self._busy = False
+
+    def is_ours(self) -> bool:
+        """False in a forked child, or once its descriptor is closed. It is then left as it is."""
+        return self._owner == os.getpid() and self._file.is_open()
 
     def allocate(self, size: int) -> np.ndarray | None:
         """Bytes that return here when their last view goes, or None if there is no room."""
         size = max(-(-size // mmap.PAGESIZE), 1) * mmap.PAGESIZE
-        with self._lock:
-            self._collect()
+        with _lock:
+            if self._busy:  # A signal handler or a finalizer has broken in.
+                return None
             self._busy = True
             try:
+                self._collect()
                 offset = self._take_warm(size)
                 if offset is None and (offset := self._take_cold(size)) is None:
                     return None
                 self._live[offset] = size
+                block = np.frombuffer(self._map, np.uint8, size, offset)
+                quiet = sum(self._live.values()) <= _QUIET_BYTES
+                drop = self._dropped.__setitem__ if quiet else self._drop
+                self._watched[offset] = weakref.ref(block, functools.partial(drop, offset))
+                return block
             finally:
                 self._busy = False
-        block = np.frombuffer(self._map, np.uint8, size, offset)
-        weakref.finalize(block, self._drop, offset).atexit = False
-        return block
 
     def offset_of(self, array: np.ndarray) -> int | None:
         offset = address(array) - self._start
         return offset if 0 <= offset < self.size else None
 
     def before_fork(self) -> None:
-        """A child shares the live blocks, so they must not be reused until it has gone.
-
-        It holds the writing end of a pipe, and the reading end tells us when that has happened.
-        """
-        self._lock.acquire()
-        reading, self._childs_end = os.pipe()
-        self._lent[reading] = set(self._live)
+        """A child shares the live blocks, so they must not be reused until it has gone."""
+        self._loans.append(loan := Loan(set(self._live)))
+        loan.before_fork()
 
     def after_fork(self, in_child: bool) -> None:
-        if in_child:
-            self._inherited = True
-        else:
-            os.close(self._childs_end)
-            self._lock.release()
-            self._drop()
+        for loan in list(self._loans):
+            loan.after_fork(in_child)
+            if loan.token is None:
+                self._lent_for_ever |= loan.offsets
+                self._loans.remove(loan)
+        self._collect_if_idle()
 
-    def _drop(self, *offsets: int) -> None:
+    def _drop(self, offset: int, reference: object) -> None:
+        self._dropped[offset] = reference
+        self._collect_if_idle()
+
+    def _collect_if_idle(self) -> None:
         """The garbage collector may call this at any point, even inside `allocate`."""
-        self._dropped.extend(offsets)
-        if not self._inherited and self._lock.acquire(blocking=False):
-            try:
-                if not self._busy:
+        acquired: list[bool] = []
+        try:
+            # One call takes the lock and records it, so that no interrupt falls between the two.
+            acquired.extend(map(_lock.acquire, [False]))
+            if acquired[0] and not self._busy and self.is_ours():
+                self._busy = True
+                try:
                     self._collect()
-            finally:
-                self._lock.release()
+                finally:
+                    self._busy = False
+        finally:
+            if acquired == [True]:
+                _lock.release()
 
     def _collect(self) -> None:
-        self._busy = True
-        try:
-            for pipe in [pipe for pipe in self._lent if _hung_up(pipe)]:
-                del self._lent[pipe]
-                os.close(pipe)
-                self._dropped.extend(self._waiting)
-                self._waiting.clear()
-            while self._dropped:
-                offset = self._dropped.popleft()
-                if any(offset in blocks for blocks in self._lent.values()):
-                    self._waiting.append(offset)
-                else:
-                    self._warm.append((offset, self._live.pop(offset)))
-            while len(self._warm) > 256 or sum(size for _, size in self._warm) > POOLED_BYTES:
-                self._cool(*self._warm.pop(0))
-        finally:
-            self._busy = False
+        for loan in [loan for loan in self._loans if loan.has_ended()]:
+            self._loans.remove(loan)
+            if loan.token:
+                loan.token.close()
+            waiting, self._waiting = self._waiting, []
+            self._dropped.update(dict.fromkeys(waiting))
+        for offset in list(self._dropped):
+            del self._dropped[offset]
+            if any(offset in loan.offsets for loan in self._loans):
+                self._waiting.append(offset)
+            elif offset not in self._lent_for_ever:
+                self._watched.pop(offset, None)
+                self._warm.append((offset, self._live.pop(offset)))
+        while len(self._warm) > 256 or sum(size for _, size in self._warm) > POOLED_BYTES:
+            self._cool(*self._warm.pop(0))
 
     def _take_warm(self, size: int) -> int | None:
         """The freed block of this size that was used last. If none is, make room for a new one."""
@@ -147,10 +173,10 @@ class Arena:
         return None
 
     def _take_cold(self, size: int) -> int | None:
-        free = self._cold[_span(size)]
-        if not free and self._end + _span(size) <= self.size:
-            free.append(self._end)
+        free, end = self._cold[_span(size)], self._end
+        if not free and end + _span(size) <= self.size:
             self._end += _span(size)
+            free.append(end)
         return free.pop() if free and self._reserve(free[-1], size) else None
 
     def _reserve(self, offset: int, size: int) -> bool:
@@ -176,23 +202,19 @@ def _span(size: int) -> int:
     return 1 << (size - 1).bit_length()
 
 
-def _hung_up(pipe: int) -> bool:
-    poll = select.poll()
-    poll.register(pipe)
-    return bool(poll.poll(0))
-
-
 _arena: Arena | None = None
-_creating = threading.Lock()
 
 
 def arena() -> Arena | None:
     """This process's arena, or None if the system will not give one."""
     global _arena
-    if _arena is None and os.name == "posix":
-        with _creating, contextlib.suppress(OSError):
-            _arena = _arena or Arena()
-    return _arena
+    with _lock:
+        if _arena and not _arena.is_ours():
+            _arena = None
+        if _arena is None and os.name == "posix":
+            with contextlib.suppress(OSError):
+                _arena = Arena()
+        return _arena
 
 
 def is_shared(array: np.ndarray) -> bool:
@@ -208,7 +230,6 @@ def shared_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
 
 
 def _before_fork() -> None:
-    _creating.acquire()
     if _arena:
         _arena.before_fork()
 
@@ -219,12 +240,14 @@ def _after_fork(in_child: bool) -> None:
         _arena.after_fork(in_child)
     if in_child:
         _arena = None
-    _creating.release()
 
 
-if hasattr(os, "register_at_fork"):
+if hasattr(os, "register_at_fork"):  # The hooks that are registered later enclose the earlier.
     os.register_at_fork(
         before=_before_fork,
         after_in_parent=lambda: _after_fork(False),
         after_in_child=lambda: _after_fork(True),
+    )
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
     )

@@ -9,29 +9,42 @@ import collections
 import contextlib
 import os
 import pickle
+import select
+import signal
+import socket
 import subprocess
 import threading
 from collections.abc import Sequence
-from multiprocessing import connection
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from cellfold.engine import memory, threads
 from cellfold.engine.calls import Task, compact
+from cellfold.engine.descriptors import Channel, plug_standard_streams
 from cellfold.engine.worker import View
 from cellfold.errors import CellfoldError
 from cellfold.interpreter import python_command, python_environment
 
 MAX_DEATHS = 3
 """A call gives up when this many workers have died during it."""
+_PATIENCE_MILLISECONDS = 500
+"""A death closes the worker's channel, unless a process forked at its birth holds that open too."""
 
 
 class Worker:
+    """`Popen` only starts it: its other methods take a lock that an interrupt can leave held."""
+
     def __init__(self, arena: memory.Arena) -> None:
-        self.channel, theirs = connection.Pipe()
-        numbers = (theirs.fileno(), arena.descriptor, arena.size)
-        with theirs:
+        self.arena = arena
+        self.message: bytes | None = None  # What it was sent and has not answered.
+        self.blocks: object = None  # Keeps what that message points to from being reused.
+        plug_standard_streams()
+        ours, theirs = socket.socketpair()
+        with ours, theirs:
+            ours.setblocking(True)  # Whatever `socket.setdefaulttimeout` says.
+            theirs.setblocking(True)
+            numbers = (theirs.fileno(), arena.descriptor, arena.size)
             self.process = subprocess.Popen(
                 python_command("cellfold.engine.worker", *map(str, numbers)),
                 pass_fds=numbers[:2],
@@ -39,72 +52,110 @@ class Worker:
                 env=python_environment(OPENBLAS_NUM_THREADS="1"),
                 start_new_session=True,  # Ctrl-C is the parent's to handle.
             )
-        self.greeted = False
+            self.channel = Channel(ours.fileno())
+            ours.detach()
+
+    def is_ready(self, arena: memory.Arena) -> bool:
+        idle = self.message is None and self.arena is arena
+        return idle and self.channel.is_open() and not self.has_ended()
+
+    def has_ended(self, wait: bool = False) -> bool:
+        if self.process.returncode is None:
+            try:
+                ended, status = os.waitpid(self.process.pid, 0 if wait else os.WNOHANG)
+            except ChildProcessError:  # It is not our child, or another has collected it.
+                ended, status = True, 0
+            if ended:
+                self.process.returncode = os.waitstatus_to_exitcode(status)
+        return self.process.returncode is not None
 
     def stop(self) -> None:
-        self.process.kill()
-        self.process.wait()
+        if not self.has_ended():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(self.process.pid, signal.SIGKILL)
+            self.has_ended(wait=True)
         self.channel.close()
+
+    def __del__(self) -> None:
+        """One that was started during exit ends with its parent, which `Popen` would warn of."""
+        if hasattr(self, "channel"):
+            self.process.returncode = 0
 
 
 class Pool:
     def __init__(self) -> None:
         self.workers: list[Worker] = []
-        self.lock = threading.Lock()
+        self.lock = threading.RLock()
+        self.running = False
 
-    def grow(self, arena: memory.Arena, count: int) -> None:
-        for worker in [worker for worker in self.workers if worker.process.poll() is not None]:
-            self.dismiss(worker)
-        while len(self.workers) < count:
-            self.workers.append(Worker(arena))
+    def dismiss(self, workers: list[Worker]) -> None:
+        for worker in workers:
+            worker.stop()
+            self.workers.remove(worker)
 
-    def dismiss(self, worker: Worker) -> None:
-        self.workers.remove(worker)
-        worker.stop()
+    def busy(self) -> list[Worker]:
+        return [worker for worker in self.workers if worker.message is not None]
 
-    def run(self, arena: memory.Arena, messages: list[bytes], count: int) -> None:
-        """However this ends, no worker is still writing afterwards."""
-        waiting = collections.deque(messages)
-        running: dict[Worker, bytes] = {}
-        deaths = 0
-        self.grow(arena, count)
+    def run(self, arena: memory.Arena, messages: list[bytes], count: int, blocks: object) -> None:
+        """No worker writes after this ends. If that is interrupted too, the next run sees to it."""
+        waiting, deaths = collections.deque(messages), 0
+        self.dismiss([worker for worker in self.workers if not worker.is_ready(arena)])
         try:
-            while waiting or running:
-                for worker in [w for w in self.workers if w not in running][: count - len(running)]:
-                    if waiting:
-                        running[worker] = waiting.popleft()
-                        with contextlib.suppress(OSError):  # A death shows when we read.
-                            worker.channel.send_bytes(running[worker])
-                ready = connection.wait([worker.channel for worker in running])
-                for worker in [worker for worker in running if worker.channel in ready]:
-                    try:
-                        error = worker.channel.recv()
-                    except (EOFError, OSError):
-                        waiting.appendleft(running.pop(worker))
-                        self.dismiss(worker)
+            while waiting or self.busy():
+                while len(self.workers) < count:
+                    self.workers.append(Worker(arena))
+                for worker in self.workers[:count]:
+                    if waiting and worker.message is None:
+                        worker.blocks, worker.message = blocks, waiting.popleft()
+                        with contextlib.suppress(ConnectionError):  # A death shows when we read.
+                            worker.channel.send(worker.message)
+                for worker, answer in _answers(self.busy()):
+                    if answer is None:
+                        waiting.appendleft(worker.message or b"")
+                        self.dismiss([worker])
                         if (deaths := deaths + 1) == MAX_DEATHS:
-                            raise _gave_up(worker) from None
-                        self.workers.append(Worker(arena))
+                            raise _gave_up(worker.process.returncode)
                         continue
-                    if worker.greeted:
-                        del running[worker]
-                    worker.greeted = True
-                    if error is not None:
+                    worker.blocks = worker.message = None
+                    if (error := pickle.loads(answer)) is not None:
                         raise error
-        finally:
-            for worker in running:
-                self.dismiss(worker)
+        except BaseException:
+            self.dismiss(self.busy())
+            raise
 
     def stop(self) -> None:
-        for worker in list(self.workers):
-            self.dismiss(worker)
+        """End the workers, unless a daemon thread is using them."""
+        if not self.running:
+            self.dismiss(list(self.workers))
 
 
-def _gave_up(worker: Worker) -> CellfoldError:
+def _answers(workers: list[Worker]) -> list[tuple[Worker, bytearray | None]]:
+    """Wait a while for some of the workers to answer. None is the answer of one that has died."""
+    poll = select.poll()
+    for worker in workers:
+        poll.register(worker.channel.number, select.POLLIN)
+    ready = dict(poll.poll(_PATIENCE_MILLISECONDS))
+    if not ready:
+        return [(worker, None) for worker in workers if worker.has_ended()]
+    return [(worker, _answer(worker)) for worker in workers if worker.channel.number in ready]
+
+
+def _answer(worker: Worker) -> bytearray | None:
+    try:
+        return worker.channel.receive()
+    except ConnectionError:
+        return None
+
+
+def _gave_up(status: int) -> CellfoldError:
+    if status == -signal.SIGKILL:
+        how = "was killed, so the machine may be out of memory"
+    elif status < 0:
+        how = f"by signal {-status} ({signal.strsignal(-status)})"
+    else:
+        how = f"with status {status}, and may have said why on standard error"
     return CellfoldError(
-        "processes",
-        f"{MAX_DEATHS} workers died during one operation, the last with status "
-        f"{worker.process.returncode}; the machine may be out of memory",
+        "processes", f"{MAX_DEATHS} workers died during one operation, the last {how}"
     )
 
 
@@ -154,7 +205,7 @@ class _Staging:
 
 
 def run(tasks: Sequence[Task], workers: int) -> None:
-    """Run the tasks on processes, or on threads if there is no shared memory for them."""
+    """Run the tasks on processes, or on threads if shared memory or the pool is not to be had."""
     arena = memory.arena()
     try:
         if arena is None:
@@ -169,11 +220,17 @@ def run(tasks: Sequence[Task], workers: int) -> None:
             )
             for task in tasks
         ]
+        with pool.lock:
+            if pool.running:  # A signal handler or a finalizer has broken into a run.
+                raise _NoRoom
+            pool.running = True
+            try:
+                pool.run(arena, messages, min(workers, len(tasks)), (tasks, staging))
+            finally:
+                pool.running = False
     except _NoRoom:
         threads.run(tasks, workers)
         return
-    with pool.lock:
-        pool.run(arena, messages, min(workers, len(tasks)))
     for private, shared in staging.outputs:
         np.copyto(private, shared)
 
@@ -187,7 +244,6 @@ def _forget_pool() -> None:
     global pool
     for worker in pool.workers:
         worker.channel.close()
-        worker.process.returncode = 0
     pool = Pool()
 
 

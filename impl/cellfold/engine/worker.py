@@ -5,18 +5,18 @@ import os
 import pickle
 import sys
 import traceback
-from multiprocessing.connection import Connection
 
 import numpy as np
 
 from cellfold.engine.calls import Call, run_task
+from cellfold.engine.descriptors import Channel, plug_standard_streams
 
 View = tuple[int, tuple[int, ...], tuple[int, ...], np.dtype]
 """Offset in the arena, shape, strides and dtype."""
 
 
-def serve(connection: Connection, arena: mmap.mmap) -> None:
-    """Say that we are ready, then answer each task with None or with its exception."""
+def serve(channel: Channel, arena: mmap.mmap) -> None:
+    """Answer each task with None or with its exception."""
 
     def array(view: View, writeable: bool) -> np.ndarray:
         offset, shape, strides, dtype = view
@@ -24,9 +24,8 @@ def serve(connection: Connection, arena: mmap.mmap) -> None:
         result.flags.writeable = writeable
         return result
 
-    connection.send(None)
     while True:
-        message = connection.recv_bytes()
+        message = channel.receive()
         try:
             run_task(
                 [
@@ -35,9 +34,9 @@ def serve(connection: Connection, arena: mmap.mmap) -> None:
                 ]
             )
         except Exception as error:
-            connection.send(_portable(error))
+            channel.send(pickle.dumps(_portable(error)))
         else:
-            connection.send(None)
+            channel.send(pickle.dumps(None))
 
 
 def _portable(error: Exception) -> Exception:
@@ -51,7 +50,8 @@ def _portable(error: Exception) -> Exception:
 
 if __name__ == "__main__":
     channel, descriptor, size = map(int, sys.argv[1:])
+    plug_standard_streams()
     try:
-        serve(Connection(channel), mmap.mmap(descriptor, size))
-    except (EOFError, OSError):
+        serve(Channel(channel), mmap.mmap(descriptor, size))
+    except ConnectionError:
         os._exit(0)
