@@ -145,6 +145,24 @@ def test_the_first_use_may_be_at_exit(run, engine):
     assert run(body, quiet=False) == ["True"]  # llvmlite, loaded so late, is torn down noisily.
 
 
+def test_large_work_for_a_cluster_goes_on_after_the_main_thread_has_ended(run):
+    pytest.importorskip("distributed")
+    body = """
+        import distributed
+        client = distributed.Client(
+            n_workers=1, processes=False, protocol="tcp://", host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        )
+        def work():
+            with cf.context(engine=client, always_split=True):
+                print(cf.negative(np.ones(2**24, "f4")).numpy().max())
+        atexit.register(work)
+        threading.Thread(target=lambda: (threading.main_thread().join(), work())).start()
+    """
+    assert run(body, quiet=False) == ["-1.0"] * 2
+
+
 def test_the_caller_works_alone_if_no_thread_can_start(run):
     body = """
         threading.stack_size(2**60)

@@ -2,6 +2,7 @@
 
 import math
 import sys
+import threading
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -69,6 +70,8 @@ def choose(workers: int, seconds: float, inputs: Iterable[np.ndarray] = ()) -> R
     if seconds < _THREAD_CALL and not always_split:
         return INLINE
     workers = named or workers
+    if not isinstance(engine, str) and not threading.main_thread().is_alive():
+        engine = "threads"  # Dask packs large messages on a thread pool that has been shut down.
     if not isinstance(engine, str):
         from cellfold.engine import cluster
 
