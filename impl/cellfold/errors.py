@@ -142,7 +142,7 @@ class MissingName(CellfoldError):
     """A file holds no tensor of this name, or holds several and `name` is None."""
 
     def __init__(self, operation: str, name: str | None, present: Sequence[str]) -> None:
-        super().__init__(operation, f"the file holds {', '.join(present) or 'none'}")
+        super().__init__(operation, f"the file holds {_nearest(name or '', present)}")
         self.name, self.present = name, tuple(present)
 
     @property
@@ -150,6 +150,23 @@ class MissingName(CellfoldError):
         if self.name is None:
             return "name one tensor, as load(FILE, NAME) or as FILE:NAME on the command line"
         return f"no tensor named {self.name}"
+
+
+def _nearest(name: str, names: Sequence[str], most: int = 20) -> str:
+    """All of a few names. Of many, those that share the most triples of letters with `name`."""
+    if len(names) <= most:
+        return ", ".join(names) or "none"
+
+    def triples(text: str) -> set[str]:
+        text = f"  {text.lower()} "
+        return {text[place : place + 3] for place in range(len(text) - 2)}
+
+    def distance(other: str) -> float:
+        theirs = triples(other)
+        return -len(wanted & theirs) / len(wanted | theirs)
+
+    wanted = triples(name)
+    return f"{', '.join(sorted(names, key=distance)[:most])} and {len(names) - most} more"
 
 
 class CannotBufferize(CellfoldError):

@@ -252,3 +252,18 @@ def test_saving_keeps_links_modes_and_loaded_tensors(tmp_path, suffix):
 @pytest.mark.parametrize("suffix", SUFFIXES)
 def test_saved_samples_still_load(suffix):
     assert_holds(cf.load(SAMPLES / f"grid{suffix}"), GRID)
+
+
+@pytest.mark.parametrize(
+    ("asked", "first"),
+    [
+        (None, "layers.0.weight"),
+        ("layers.4321.wieght", "layers.4321.weight"),
+        ("model.Layers.77.weight", "layers.77.weight"),
+    ],
+)
+def test_of_many_names_only_the_nearest_are_listed(tmp_path, asked, first):
+    cf.save(path := tmp_path / "x.safetensors", {f"layers.{n}.weight": GRID for n in range(5000)})
+    with pytest.raises(cf.MissingName, match=rf"holds {first}, .* and 4980 more\)") as info:
+        cf.load(path, asked)
+    assert (str(info.value).count(", layers."), len(info.value.present)) == (19, 5000)

@@ -68,3 +68,26 @@ def test_a_dlpack_export_says_whether_it_is_copied_or_read_only(dtype, copy, fla
     )
     address = pointer_of(capsule, b"dltensor_versioned")
     assert ctypes.c_uint64.from_address(address + 24).value == flags
+
+
+@pytest.mark.parametrize(
+    ("name", "spellings"),
+    [
+        ("float16", "fp16 F16 half torch.half np.float16 f2"),
+        ("bfloat16", "bf16 BF16 BFloat16 torch.bfloat16 ml_dtypes.bfloat16"),
+        ("float32", "f32 FP32 Float32 numpy.float32 jnp.float32 torch.float f4 f"),
+        ("float64", "f64 fp64 Double float torch.double f8"),
+        ("int32", "i32 INT32 torch.int i4"),
+        ("int64", "I64 int torch.long i8"),
+        ("bool", "Bool np.bool_ torch.bool ?"),
+    ],
+)
+def test_a_dtype_has_its_usual_names(name, spellings):
+    for spelling in [*spellings.split(), f" {name}\n"]:
+        assert cf.tensor([1], dtype=spelling).dtype.name == name
+
+
+@pytest.mark.parametrize("text", ["(2,", "f4,(", "(2,)f4", "1 2f", "", "a", "fp8", "F", "é"])
+def test_text_that_is_no_dtype_is_refused(text):
+    with pytest.raises(cf.DTypeMismatch, match="is not supported"):
+        cf.astype([1.0], text)

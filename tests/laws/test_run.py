@@ -1,3 +1,5 @@
+import shlex
+
 import numpy as np
 import pytest
 
@@ -21,7 +23,7 @@ def files(tmp_path, monkeypatch):
 
 def exit_code(command):
     try:
-        return main(["run", *command.split()])
+        return main(["run", *shlex.split(command)])
     except SystemExit as stop:
         return stop.code
 
@@ -40,6 +42,26 @@ def exit_code(command):
         ("pad x.npy --before 0,1 --after 2,0 --mode edge", np.pad(X, [(0, 2), (1, 0)], "edge")),
         (f"pad counts.npy --before 0 --after 1 --value {2**53 + 1}", np.int64([1, 2**53 + 1])),
         ("astype x.npy --dtype float16", X.astype(np.float16)),
+        ("astype x.npy --dtype fp16", X.astype(np.float16)),
+        ("sum x.npy --axis 0,1", spec.sum(X.reshape(-1), 0)),
+        ("sum x.npy --axis -2,-1", spec.sum(X.reshape(-1), 0)),
+        ("max x.npy --axis None", X.max()),
+        ("flip x.npy --axis [-1]", X[:, ::-1]),
+        ("transpose x.npy --order -1,0", X.T),
+        ("pad x.npy --before 0,1 --after 0,0 --mode EDGE", np.pad(X, [(0, 0), (1, 0)], "edge")),
+        *[
+            (f"reshape x.npy --shape '{shape}'", X.reshape(2, 8))
+            for shape in ["2x8", "2 X 8", "(2, 8)", "[2,8]", "2 8", " 2, 8, "]
+        ],
+        ("reshape x.npy --shape (16,)", X.reshape(16)),
+        ("reshape counts.npy --shape ()", np.int64(1)),
+        *[
+            (
+                f"pad x.npy --before 0,1 --after 0,0 --value {value}",
+                np.pad(X, [(0, 0), (1, 0)], constant_values=float(value)),
+            )
+            for value in ["-inf", "-Infinity", "-1e-3", "-.5E2", "-1.", "-0", "-00"]
+        ],
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -70,7 +92,11 @@ def test_every_operation_has_help(capsys):
         ("flip x.npy --axis 2", "invalid argument for shape [4, 4]"),
         ("flip x.npy", "required: --axis"),
         ("matmul x.npy", "required: b"),
-        ("reshape x.npy --shape 2x8", "not integers with commas"),
+        ("reshape x.npy --shape 2,,8", "not integers with commas"),
+        ("reshape x.npy --shape (2,8]", "not integers with commas"),
+        ("reshape x.npy --shape 2.8", "not integers with commas"),
+        ("flip x.npy --axis 0,1", "axis is (0, 1), not an integer"),
+        ("astype x.npy --dtype (2,", "dtype (2, is not supported"),
         ("astype x.npy --dtype bfloat16", "use .safetensors"),
         ("invent x.npy", "invalid choice"),
     ],

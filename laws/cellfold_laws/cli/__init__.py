@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import os
+import re
 import sys
 from collections.abc import Sequence
 
@@ -23,6 +24,8 @@ COMMANDS = {
 }
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
+_FLAG = re.compile(r"--[\w-]+")
+_NEGATIVE = re.compile(r"-(\.?\d.*|inf|infinity|nan)", re.IGNORECASE)
 
 
 def parser(*loaded: str) -> argparse.ArgumentParser:
@@ -38,8 +41,20 @@ def parser(*loaded: str) -> argparse.ArgumentParser:
     return top
 
 
+def _with_values_attached(words: Sequence[str]) -> list[str]:
+    """`--value -inf` as `--value=-inf`, since argparse takes most negative values for flags."""
+    attached: list[str] = []
+    for word in words:
+        after_flag = attached and _FLAG.fullmatch(attached[-1]) and "--" not in attached
+        if after_flag and _NEGATIVE.fullmatch(word):
+            attached[-1] += f"={word}"
+        else:
+            attached.append(word)
+    return attached
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if arguments is None else arguments)
+    words = _with_values_attached(sys.argv[1:] if arguments is None else arguments)
     top = parser(*words[:1])
     args, unknown = top.parse_known_args(words)
     refuse = vars(args).pop("refuse", top.error)  # The command's own usage is the one that helps.

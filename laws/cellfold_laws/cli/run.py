@@ -27,24 +27,47 @@ _FILES = ("t", "a", "b", "c", "condition", "part", "parts")
 
 
 def _integers(text: str) -> tuple[int, ...]:
+    """`2,3`, `2x3`, `2 3`, `(2, 3)` or `[2,3]`."""
+    bare = text.strip()
+    if bare[:1] + bare[-1:] in ("()", "[]"):
+        bare = bare[1:-1].strip()
+    words = re.split(r"\s*[,xX\N{MULTIPLICATION SIGN}]\s*|\s+", bare.removesuffix(",").strip())
     try:
-        return tuple(int(word) for word in text.split(",")) if text else ()
+        return tuple(map(int, words)) if bare else ()
     except ValueError:
         raise argparse.ArgumentTypeError(f"{text!r} is not integers with commas between") from None
 
 
+def _axes(text: str) -> int | tuple[int, ...] | None:
+    """The operation says if it takes only one."""
+    if _word(text) == "none":
+        return None
+    axes = _integers(text)
+    return axes[0] if len(axes) == 1 else axes
+
+
+def _word(text: str) -> str:
+    return text.strip().lower()
+
+
 def _number(text: str) -> float:
     """An integer stays one, as a float could not hold every int64."""
+    word = _word(text)
+    if word in ("true", "false"):
+        return word == "true"
     try:
-        return int(text) if text.lstrip("+-").isdecimal() and text != "-0" else float(text)
+        is_integer = re.fullmatch(r"[+-]?[\d_]+", word) and not re.fullmatch("-[0_]+", word)
+        return int(word) if is_integer else float(word)
     except ValueError:
         raise argparse.ArgumentTypeError(f"{text!r} is not a number") from None
 
 
 _READERS: dict[str, Callable[[str], Any]] = {
-    **dict.fromkeys(("axis", "start", "count", "step", "scale"), int),
+    **dict.fromkeys(("start", "count", "step", "scale"), int),
     **dict.fromkeys(("shape", "order", "before", "after"), _integers),
-    **dict.fromkeys(("mode", "dtype", "approximate"), str),
+    **dict.fromkeys(("mode", "approximate"), _word),
+    "axis": _axes,
+    "dtype": str,
     "value": _number,
 }
 
