@@ -10,7 +10,7 @@ import math
 import torch
 
 import cellfold as cf
-from cellfold.torch.bridge import adopt, rows, wide, widened
+from cellfold.torch.bridge import adopt, borrowed, rows, wide, widened
 from cellfold.torch.rules import kernel, require, rewrite
 
 aten = torch.ops.aten
@@ -40,8 +40,10 @@ def safe_softmax(x: torch.Tensor, dim: int, dtype: torch.dtype | None = None) ->
 def softmax_backward(
     grad: torch.Tensor, weights: torch.Tensor, dim: int, input_dtype: torch.dtype
 ) -> torch.Tensor:
+    """Like softmax's own, this total stays narrow however long the row is."""
     grad, weights = wide(grad), wide(weights)
-    return ((grad - (grad * weights).sum(dim, keepdim=True)) * weights).to(input_dtype)
+    along = adopt(cf.sum(borrowed(torch.atleast_1d(grad * weights)), dim, keepdims=True))
+    return ((grad - along) * weights).view(grad.shape).to(input_dtype)
 
 
 @rewrite("scaled_dot_product_attention")
@@ -76,11 +78,11 @@ def flash_attention(
     scale: float | None = None,
 ) -> tuple[torch.Tensor, torch.Tensor]:
     require(dropout_p == 0)
-    scores = _scores(query, _share_heads(key, query), attn_mask, is_causal, scale)
+    scores = _scores(query, share_heads(key, query), attn_mask, is_causal, scale)
     with torch._C._DisableTorchDispatch():
         # Only PyTorch's own backward kernel reads this, if `backward` is called outside the block.
         log_totals = scores.logsumexp(-1).nan_to_num(math.nan, math.inf, 0)
-    return _attend(query, scores, _share_heads(value, query)), log_totals
+    return _attend(query, scores, share_heads(value, query)), log_totals
 
 
 @rewrite("_scaled_dot_product_flash_attention_for_cpu_backward")
@@ -98,7 +100,7 @@ def flash_attention_backward(
     scale: float | None = None,
 ) -> tuple[torch.Tensor, ...]:
     require(dropout_p == 0)
-    grad, keys, values = wide(grad), _share_heads(key, query), _share_heads(value, query)
+    grad, keys, values = wide(grad), share_heads(key, query), share_heads(value, query)
     weights = aten._safe_softmax(_scores(query, keys, attn_mask, is_causal, scale), -1)
     grad_scores = softmax_backward(grad @ wide(values).mT, weights, -1, weights.dtype)
     query_factor, key_factor = _factors(query, scale)
@@ -133,14 +135,17 @@ def _scores(
 
 
 def _attend(query: torch.Tensor, scores: torch.Tensor, value: torch.Tensor) -> torch.Tensor:
-    """The result is laid out as `query` is, like the flash kernel's: models `view` it."""
-    result = aten._safe_softmax(scores, -1) @ wide(value)
+    return laid_out_as(query, aten._safe_softmax(scores, -1) @ wide(value))
+
+
+def laid_out_as(query: torch.Tensor, result: torch.Tensor) -> torch.Tensor:
+    """With the dtype and strides of `query`, like the flash kernel's result: models `view` it."""
     if result.shape != query.shape or query.is_contiguous():
         return result.to(query.dtype)
     return torch.empty_like(query).copy_(result)
 
 
-def _share_heads(x: torch.Tensor, query: torch.Tensor) -> torch.Tensor:
+def share_heads(x: torch.Tensor, query: torch.Tensor) -> torch.Tensor:
     """In grouped-query attention, several heads of the query use one of the key and value."""
     group = query.shape[1] // x.shape[1]
     return x if group == 1 else x.repeat_interleave(group, 1)

@@ -2,15 +2,17 @@
 
 import contextlib
 import math
+from collections.abc import Iterator
 
 import numpy as np
 import torch
 
+import cellfold as cf
 from cellfold import dtypes
 from cellfold.engine import settings
 from cellfold.tensor import Tensor, borrow
 
-_HALVES = (torch.float16, torch.bfloat16)
+HALVES = (torch.float16, torch.bfloat16)
 
 
 def placement() -> contextlib.AbstractContextManager[None]:
@@ -23,6 +25,20 @@ def placement() -> contextlib.AbstractContextManager[None]:
     return settings.context(workers=workers, engine=engine, errors="raise")
 
 
+@contextlib.contextmanager
+def one_thread() -> Iterator[None]:
+    """PyTorch's own threads race on repeated indices, and spin on the cores that cellfold needs."""
+    threads = torch.get_num_threads()
+    if threads == 1 or not torch.backends.openmp.is_available():
+        yield
+        return
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
 def borrowed(x: torch.Tensor) -> np.ndarray:
     """The memory of a CPU tensor. `x.numpy()` would forbid resizing `x` for ever after."""
     x = x.detach().resolve_neg()
@@ -33,7 +49,14 @@ def borrowed(x: torch.Tensor) -> np.ndarray:
 
 def wide(x: torch.Tensor) -> torch.Tensor:
     """Half precision is computed in float32, so that a whole operation rounds to it once."""
-    return x.float() if x.dtype in _HALVES else x
+    return x.float() if x.dtype in HALVES else x
+
+
+def rounded(x: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    """`x.to(dtype)`, which from float64 to half precision would round twice."""
+    if x.dtype == torch.float64 and dtype in HALVES:
+        return adopt(cf.astype(borrowed(x), str(dtype).removeprefix("torch.")))
+    return x.to(dtype)
 
 
 def widened(x: torch.Tensor) -> np.ndarray:

@@ -1,15 +1,16 @@
-"""The operations that PyTorch may run itself, because only one answer is possible.
+"""The operations that PyTorch may run itself, because they round at most once.
 
 They move, compare or select values, or round one IEEE operation. This is a list of what is allowed,
 so an operation that nobody has looked at is reported. `sqrt` is absent on purpose: PyTorch takes it
-from MKL, which does not always round it correctly.
+from MKL, which does not always round it correctly. Where PyTorch still has a choice, as in a tie,
+`pinned` makes it.
 """
 
 from collections.abc import Callable
 from typing import Any
 
 _MOVING = """
-    _conj _local_scalar_dense _neg_view _reshape_alias _to_copy _unsafe_index _unsafe_view alias
+    _local_scalar_dense _neg_view _reshape_alias _to_copy _unsafe_index _unsafe_view alias
     as_strided as_strided_scatter cat channel_shuffle clone constant_pad_nd contiguous copy detach
     diag_embed diagonal diagonal_backward diagonal_scatter embedding expand flatten flip gather
     im2col index index_copy index_fill index_select item lift_fresh lift_fresh_copy masked_fill
@@ -53,12 +54,13 @@ def _to_integers(*_: Any, decimals: int = 0, **__: Any) -> bool:
     return decimals == 0
 
 
-def _small_integers(*bounds: Any, dtype: Any = None, **_: Any) -> bool:
-    wide = dtype is None or dtype.itemsize >= 4
-    return wide and all(abs(bound) <= 2**23 and bound == int(bound) for bound in bounds)
+def _small_integers(*bounds: Any, **_: Any) -> bool:
+    return all(abs(bound) <= 2**23 and bound == int(bound) for bound in bounds)
 
 
-def _overwriting(into: Any, indices: Any, values: Any, accumulate: bool = False, **_: Any) -> bool:
+def _overwriting(
+    into: Any, at: Any, values: Any, accumulate: bool = False, *_: Any, **__: Any
+) -> bool:
     return not accumulate
 
 
@@ -74,6 +76,11 @@ SOMETIMES: dict[str, Callable[..., bool]] = {
     "round": _to_integers,
     "arange": _small_integers,
     "index_put": _overwriting,
+    "_index_put_impl": _overwriting,
+    "_unsafe_index_put": _overwriting,
     "scatter": _not_reducing,
 }
 """Exact when the predicate holds of the call's arguments."""
+
+INEXACT_ON_INTEGERS = frozenset(["logspace", "_convert_weight_to_int4pack_for_cpu"])
+"""Any other operation passes if it takes and gives integers alone. These depend on the machine."""

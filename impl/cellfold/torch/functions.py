@@ -4,15 +4,18 @@ PyTorch fuses a multiplication and an addition where the processor can. A rewrit
 out, so that each rounds.
 """
 
+import functools
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
 import torch
 
 import cellfold as cf
-from cellfold.torch.bridge import adopt, rows, wide
+from cellfold.torch.bridge import HALVES, adopt, rounded, rows, wide
 from cellfold.torch.rules import Declined, kernel, require, rewrite
+from cellfold.torch.sums import total
 
 
 def _cover(name: str, function: Callable[..., cf.Tensor]) -> None:
@@ -49,19 +52,40 @@ def power(x: Any, exponent: Any) -> torch.Tensor:
     return (result.reciprocal() if exponent < 0 else result).to(x.dtype)
 
 
-def _scaled(x: Any, factor: float, beside: Any) -> Any:
-    """`x * factor`, in the dtype that `x` and `beside` have together."""
-    return (x.to(torch.result_type(beside, x)) if isinstance(x, torch.Tensor) else x) * factor
+def _widened(*operands: Any) -> tuple[Any, ...]:
+    """The dtype that the operands have together, then each in one that is no narrower than float32.
+
+    As in PyTorch, a tensor with axes outranks one with none, and a float outranks an integer.
+    """
+    tensors = [x for x in operands if isinstance(x, torch.Tensor)]
+    floats = [x for x in tensors if x.is_floating_point()]
+    deciding = [x for x in floats if x.ndim] or floats or tensors
+    dtype = functools.reduce(torch.promote_types, [x.dtype for x in deciding])
+    least = torch.float32 if dtype in HALVES else dtype
+    return dtype, *(
+        x.to(torch.promote_types(x.dtype, least)) if isinstance(x, torch.Tensor) else x
+        for x in operands
+    )
+
+
+def _scaled_step(step: Any, left: Any, right: Any, alpha: float) -> torch.Tensor:
+    """`step(left, right * alpha)`, in the dtype that the two have together, or in float32."""
+    dtype = torch.result_type(left, right)
+    left, right = (
+        x.to(torch.float32 if dtype in HALVES else dtype) if isinstance(x, torch.Tensor) else x
+        for x in (left, right)
+    )
+    return step(left, right * alpha).to(dtype)
 
 
 @rewrite("add")
 def add(left: Any, right: Any, alpha: float = 1) -> torch.Tensor:
-    return left + _scaled(right, alpha, left)
+    return _scaled_step(operator.add, left, right, alpha)
 
 
 @rewrite("sub")
 def subtract(left: Any, right: Any, alpha: float = 1) -> torch.Tensor:
-    return left - _scaled(right, alpha, left)
+    return _scaled_step(operator.sub, left, right, alpha)
 
 
 @rewrite("rsub")
@@ -71,21 +95,26 @@ def subtract_from(right: Any, left: Any, alpha: float = 1) -> torch.Tensor:
 
 @rewrite("addcmul")
 def addcmul(x: torch.Tensor, a: torch.Tensor, b: torch.Tensor, *, value: float = 1) -> torch.Tensor:
-    return x + a * value * b
+    dtype, x, a, b = _widened(x, a, b)
+    return (x + a * value * b).to(dtype)
 
 
 @rewrite("addcdiv")
 def addcdiv(x: torch.Tensor, a: torch.Tensor, b: torch.Tensor, *, value: float = 1) -> torch.Tensor:
-    return x + a * value / b
+    dtype, x, a, b = _widened(x, a, b)
+    return (x + a * value / b).to(dtype)
 
 
 @rewrite("lerp")
 def lerp(start: torch.Tensor, end: torch.Tensor, weight: Any) -> torch.Tensor:
     """From the nearer end, so that both ends are met exactly."""
+    dtype, start, end, weight = _widened(start, end, weight)
     span, nearer_start = end - start, abs(weight) < 0.5
     if isinstance(weight, torch.Tensor):
-        return torch.where(nearer_start, start + span * weight, end - span * (1 - weight))
-    return start + span * weight if nearer_start else end - span * (1 - weight)
+        result = torch.where(nearer_start, start + span * weight, end - span * (1 - weight))
+    else:
+        result = start + span * weight if nearer_start else end - span * (1 - weight)
+    return result.to(dtype)
 
 
 @rewrite("tanh_backward")
@@ -124,14 +153,16 @@ _NO_REDUCTION, _MEAN = 0, 1
 
 @rewrite("mse_loss")
 def mse_loss(x: torch.Tensor, target: torch.Tensor, reduction: int = _MEAN) -> torch.Tensor:
+    dtype, x, target = _widened(x, target)
     squares = (x - target).square()
     if reduction == _NO_REDUCTION:
-        return squares
-    return squares.mean() if reduction == _MEAN else squares.sum()
+        return squares.to(dtype)
+    return rounded(total(squares) / (squares.numel() if reduction == _MEAN else 1), dtype)
 
 
 @rewrite("mse_loss_backward")
 def mse_loss_backward(
     grad: torch.Tensor, x: torch.Tensor, target: torch.Tensor, reduction: int
 ) -> torch.Tensor:
-    return (x - target) * (2 / max(x.numel(), 1) if reduction == _MEAN else 2) * grad
+    dtype, x, target, grad = _widened(x, target, grad)
+    return ((x - target) * (2 / max(x.numel(), 1) if reduction == _MEAN else 2) * grad).to(dtype)

@@ -5,19 +5,37 @@ import functools
 import inspect
 import warnings
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import torch
-from torch.overrides import TorchFunctionMode
+from torch._ops import HigherOrderOperator
+from torch.overrides import TorchFunctionMode, enable_reentrant_dispatch, redispatch_function
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from cellfold.errors import CellfoldError
-from cellfold.torch import attention, convolution, exact, functions, norms, products, rules
-from cellfold.torch.bridge import placement
+from cellfold.torch import (
+    attention,
+    composites,
+    convolution,
+    exact,
+    functions,
+    higher_order,
+    norms,
+    products,
+    rules,
+    sums,
+)
+from cellfold.torch.bridge import one_thread, placement
+from cellfold.torch.pinned import PINNED
 
-_RULE_MODULES = attention, convolution, functions, norms, products  # importing them fills the table
+_RULE_MODULES = attention, convolution, functions, norms, products, sums  # they fill the table
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
+_AUTOCAST = torch._C.DispatchKey.AutocastCPU
+_BACKWARD = torch.Tensor.backward, torch.autograd.backward, torch.autograd.grad
+_NO_DISPATCH = torch._C._disabled_torch_dispatch_impl  # of `Tensor`, `Parameter` and their like
+_enclosing_autocast: ContextVar[bool | None] = ContextVar("enclosing_autocast", default=None)
 
 
 class NotReproducible(CellfoldError):
@@ -39,34 +57,37 @@ def reproducible(*, fused: bool = False, strict: bool = False) -> Iterator[None]
     """
     profile = rules.fused.set(fused)
     try:
-        with placement(), _lend_threads(), _NoFastPaths(), _Interceptor(strict):
+        with (
+            placement(),
+            one_thread(),
+            composites.split_one_way(),
+            _AboveAutograd(),
+            _Interceptor(strict),
+        ):
             yield
     finally:
         rules.fused.reset(profile)
 
 
-@contextlib.contextmanager
-def _lend_threads() -> Iterator[None]:
-    """OpenMP's threads spin after each operation, on the very cores that cellfold's now need."""
-    threads = torch.get_num_threads()
-    if threads == 1 or not torch.backends.openmp.is_available():
-        yield
-        return
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
+class _AboveAutograd(TorchFunctionMode):  # type: ignore[misc]
+    """Runs the operations that take functions, before autograd would trace those into graphs.
 
-
-class _NoFastPaths(TorchFunctionMode):  # type: ignore[misc]
-    """Encoder layers and multi-head attention skip their fused kernels while any such mode is on.
-
-    Unlike `torch.backends.mha.set_fastpath_enabled`, this leaves other threads alone.
+    Encoder layers and multi-head attention also skip their fused kernels while any such mode is on.
+    Unlike `torch.backends.mha.set_fastpath_enabled`, that leaves other threads alone.
     """
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        return func(*args, **(kwargs or {}))
+        kwargs = kwargs or {}
+        if func in _BACKWARD:
+            with self:  # a checkpoint runs its part of the model again in there
+                return redispatch_function(func, types, args, kwargs)
+        if not isinstance(func, HigherOrderOperator):
+            return func(*args, **kwargs)
+        if func.name() in higher_order.COVERED:
+            with self:
+                return higher_order.run(func, *args, **kwargs)
+        with composites.suspended():  # such an operation has no kernel for that key
+            return func(*args, **kwargs)
 
 
 class _Operation(NamedTuple):
@@ -74,8 +95,12 @@ class _Operation(NamedTuple):
 
     name: str
     is_exact: Callable[..., bool] | None
+    run: Callable[..., Any]
+    """PyTorch's kernel, with any choice that it has pinned."""
     rule: rules.Rule | None
     composite: bool
+    autocasts: bool
+    exact_on_integers: bool
     in_place: bool
     outs: tuple[str, ...]
 
@@ -84,33 +109,44 @@ class _Operation(NamedTuple):
 def _describe(func: Any) -> _Operation:
     name = func.overloadpacket.__name__
     in_place = name.endswith("_") and not name.endswith("__")
-    plain = name.removesuffix("_") if func.namespace == "aten" else None
+    plain = name.removesuffix("_") if func.namespace == "aten" else ""
     always = plain in exact.ALWAYS or func.namespace == "profiler"
+    is_exact = (lambda *_, **__: True) if always else exact.SOMETIMES.get(plain)
+    dispatched = torch._C._dispatch_has_kernel(func.name())
     has_kernel = functools.partial(torch._C._dispatch_has_kernel_for_dispatch_key, func.name())
+    composite, pin = dispatched and has_kernel(_COMPOSITE), PINNED.get(plain)
     return _Operation(
         name=f"{func.namespace}.{name}",
-        is_exact=(lambda *_, **__: True) if always else exact.SOMETIMES.get(plain or ""),
-        rule=rules.RULES.get(plain or ""),
-        composite=torch._C._dispatch_has_kernel(func.name()) and has_kernel(_COMPOSITE),
+        is_exact=None if pin and composite else is_exact,  # its parts are pinned
+        run=functools.partial(pin, func) if pin and dispatched else func,
+        rule=rules.RULES.get(plain),
+        composite=composite,
+        autocasts=dispatched and has_kernel(_AUTOCAST),
+        exact_on_integers=plain not in exact.INEXACT_ON_INTEGERS,
         in_place=in_place,
         outs=tuple(argument.name for argument in func._schema.arguments if argument.is_out),
     )
 
 
 class _Interceptor(TorchDispatchMode):  # type: ignore[misc]
+    supports_higher_order_operators = True
+
     def __init__(self, strict: bool) -> None:
         super().__init__()
         self._strict = strict
         self._reported: set[str] = set()
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if any(kind is not torch.Tensor for kind in types):
+        if any(kind.__torch_dispatch__ is not _NO_DISPATCH for kind in types):
             return NotImplemented  # the subclass unwraps itself, and what it runs comes back here
         kwargs = kwargs or {}
+        if isinstance(func, HigherOrderOperator):
+            self._report(f"higher_order.{func.name()}", "")
+            return func(*args, **kwargs)
         operation, tensors = _describe(func), _tensors((*args, *kwargs.values()))
         unusual = _unusual(tensors)
         if not unusual and operation.is_exact and operation.is_exact(*args, **kwargs):
-            return func(*args, **kwargs)
+            return operation.run(*args, **kwargs)
 
         floating, why = any(map(_is_floating, tensors)), unusual
         if floating and operation.rule and not unusual:
@@ -123,21 +159,27 @@ class _Interceptor(TorchDispatchMode):  # type: ignore[misc]
             except CellfoldError as refusal:
                 why = f"({refusal})"
         if operation.composite:
-            # Autograd splits these up before they get here, but inference mode does not.
-            with self:
+            # Autograd splits these up before they get here, but inference mode does not. Autocast
+            # then acts on the parts, unless it has acted on the whole.
+            with self, composites.suspended(False), _autocasting(not operation.autocasts):
                 return func._op_dk(_COMPOSITE, *args, **kwargs)
 
         if floating and func._schema.is_mutable:
             self._report(operation.name, why)  # before anything is overwritten
             return func(*args, **kwargs)
-        result = func(*args, **kwargs)  # a call that is simply wrong gets PyTorch's own error
-        if floating or any(map(_is_floating, _tensors([result]))):
+        # A call that is simply wrong gets PyTorch's own error.
+        result = (func if floating or unusual else operation.run)(*args, **kwargs)
+        floating = floating or any(map(_is_floating, _tensors([result])))
+        if floating or not operation.exact_on_integers:
             self._report(operation.name, why)
         return result
 
     def _follow(self, operation: _Operation, rule: rules.Rule, args: Any, kwargs: Any) -> Any:
         options = {name: value for name, value in kwargs.items() if name not in operation.outs}
-        with self if rule.watched else contextlib.nullcontext():
+        if rule.reduces and operation.outs:
+            x, out = args[0], kwargs[operation.outs[0]]
+            args = x.to(torch.promote_types(x.dtype, out.dtype)), *args[1:]
+        with self if rule.watched else contextlib.nullcontext(), _autocasting(False):
             result = rule.function(*args, **options)
         if operation.in_place:
             rules.require(result.shape == args[0].shape)
@@ -155,6 +197,24 @@ class _Interceptor(TorchDispatchMode):  # type: ignore[misc]
         if name not in self._reported:
             self._reported.add(name)
             warnings.warn(detail, NotReproducibleWarning, stacklevel=_depth_of_caller())
+
+
+@contextlib.contextmanager
+def _autocasting(allowed: bool) -> Iterator[None]:
+    """A dispatch mode runs with autocast off. Give it back, if the caller had it and it is allowed.
+
+    PyTorch keeps the outermost caller's state only, so a nested call asks the enclosing one.
+    """
+    on = allowed and _enclosing_autocast.get()
+    if on is None:
+        with enable_reentrant_dispatch():
+            on = torch.is_autocast_enabled("cpu")
+    token = _enclosing_autocast.set(on)
+    try:
+        with torch._C._SetExcludeDispatchKeyGuard(_AUTOCAST, not on):
+            yield
+    finally:
+        _enclosing_autocast.reset(token)
 
 
 def _store(out: torch.Tensor, result: torch.Tensor) -> torch.Tensor:

@@ -1,79 +1,26 @@
-"""Sums, and the means, norms and normalisations made of them.
-
-A sum over several axes is one fold, in row-major order.
-"""
+"""Layer, group and batch normalisation."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import torch
 
 import cellfold as cf
-from cellfold.ops.normalize import moments
-from cellfold.torch.bridge import adopt, rows, wide, widened
+from cellfold.torch.bridge import adopt, borrowed, rows, wide, widened
 from cellfold.torch.rules import Declined, kernel, require, rewrite
+from cellfold.torch.sums import LONGEST_NARROW_SUM, average
 
-Dims = Sequence[int] | None
 MaybeTensor: TypeAlias = torch.Tensor | None
 
 
-def _axes(x: torch.Tensor, dims: Dims) -> list[int]:
-    """No dims means all of them, and a scalar answers to 0 and -1."""
-    rank = max(x.ndim, 1)
-    axes = sorted({dim % rank for dim in dims or range(rank) if -rank <= dim < rank})
-    require(len(axes) == len(dims or range(rank)))
-    return axes[: x.ndim]
-
-
-def _cover(name: str, fold: Callable[..., cf.Tensor]) -> None:
-    @kernel(name)
-    def rule(
-        x: torch.Tensor, dims: Dims = None, keepdim: bool = False, *, dtype: Any = None
-    ) -> torch.Tensor:
-        x, axes = x.to(dtype or x.dtype), _axes(x, dims)
-        require(x.is_floating_point())
-        return adopt(fold(widened(x), axes, keepdims=keepdim), x.dtype)
-
-
-_cover("sum", cf.sum)
-_cover("mean", cf.mean)
-
-
-@rewrite("linalg_vector_norm", "norm")
-def vector_norm(
-    x: torch.Tensor, order: Any = 2, dims: Dims = None, keepdim: bool = False, *, dtype: Any = None
-) -> torch.Tensor:
-    x = x.to(dtype or x.dtype)
-    if order in (2, None):
-        return wide(x).square().sum(dims, keepdim).sqrt().to(x.dtype)
-    if order in (0, 1):
-        return (x.abs() if order else x.ne(0).to(x.dtype)).sum(dims, keepdim)
-    if abs(order) == math.inf:
-        return (torch.amax if order > 0 else torch.amin)(x.abs(), dims or (), keepdim)
-    raise Declined(f"of order {order}")
-
-
-@rewrite("var_mean")
-def var_mean(
-    x: torch.Tensor, dims: Any = None, *rest: Any, correction: Any = None, keepdim: bool = False
-) -> tuple[torch.Tensor, torch.Tensor]:
-    require(not rest and not isinstance(dims, bool))  # the older overloads reduce to this one
-    mean = wide(x).mean(dims, keepdim=True)
-    count = math.prod(x.shape[axis] for axis in _axes(x, dims))
-    freedom = max(count - (1 if correction is None else correction), 0)
-    variance = (x - mean).square().sum(dims, keepdim) / freedom
-    return variance.to(x.dtype), mean.view(variance.shape).to(x.dtype)
-
-
-@rewrite("var")
-def var(x: torch.Tensor, *args: Any, **options: Any) -> torch.Tensor:
-    return var_mean(x, *args, **options)[0]
-
-
-@rewrite("std")
-def std(x: torch.Tensor, *args: Any, **options: Any) -> torch.Tensor:
-    return var(wide(x), *args, **options).sqrt().to(x.dtype)
+def _moments(x: torch.Tensor, axes: int, eps: float) -> tuple[torch.Tensor, torch.Tensor]:
+    """The mean over the last axes, and `sqrt(variance + eps)`, by the steps of `cf.layer_norm`."""
+    x, dims = wide(x), range(-axes, 0)
+    mean = average(x, dims, keepdim=True).to(x.dtype)
+    centred = x - mean
+    variance = average(centred * centred, dims, keepdim=True).to(x.dtype)
+    return mean, adopt(cf.sqrt(borrowed(variance + eps)))
 
 
 @kernel("layer_norm")
@@ -87,6 +34,12 @@ def layer_norm(
 ) -> torch.Tensor:
     require(all(part is None or part.shape == tuple(shape) for part in (weight, bias)))
     require(shape and x.shape[-len(shape) :] == tuple(shape))
+    if math.prod(shape) > LONGEST_NARROW_SUM:
+        require(all(part is None or wide(part).dtype == wide(x).dtype for part in (weight, bias)))
+        mean, deviation = _moments(x, len(shape), eps)
+        long = (x - mean) / deviation
+        long = long if weight is None else long * weight
+        return (long if bias is None else long + bias).to(x.dtype).contiguous()
     gain, offset = (None if part is None else widened(part).ravel() for part in (weight, bias))
     result = cf.layer_norm(rows(x, len(shape)), gain, offset, eps=eps)
     return adopt(result, x.dtype).view(x.shape)
@@ -98,10 +51,9 @@ def native_layer_norm(
 ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
     """Autograd also keeps each row's mean and the reciprocal of its deviation."""
     result = layer_norm(x, shape, weight, bias, eps)
-    mean, _, deviation = moments(rows(x, len(shape)), eps)
-    kept = (*x.shape[: -len(shape)], *[1] * len(shape))
+    mean, deviation = _moments(x, len(shape), eps)
     dtype = x.dtype if weight is None else weight.dtype
-    return result, adopt(mean, dtype).view(kept), adopt(1 / deviation, dtype).view(kept)
+    return result, mean.to(dtype), deviation.reciprocal().to(dtype)
 
 
 def _standard_backward(

@@ -14,6 +14,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 class Rule(NamedTuple):
     function: Callable[..., Any]
     watched: bool
+    reduces: bool
+    """A reduction computes in the dtype of `out=`, where that is wider than its operand's."""
 
 
 RULES: dict[str, Rule] = {}
@@ -31,19 +33,21 @@ def require(condition: object, otherwise: str = "with these arguments") -> None:
         raise Declined(otherwise)
 
 
-def _register(names: tuple[str, ...], *, watched: bool) -> Callable[[Function], Function]:
+def _register(
+    names: tuple[str, ...], watched: bool, reduces: bool
+) -> Callable[[Function], Function]:
     def register(function: Function) -> Function:
-        RULES.update(dict.fromkeys(names, Rule(function, watched)))
+        RULES.update(dict.fromkeys(names, Rule(function, watched, reduces)))
         return function
 
     return register
 
 
-def kernel(*names: str) -> Callable[[Function], Function]:
+def kernel(*names: str, reduces: bool = False) -> Callable[[Function], Function]:
     """A rule that calls cellfold. What it asks of PyTorch is exact, and is not intercepted."""
-    return _register(names, watched=False)
+    return _register(names, watched=False, reduces=reduces)
 
 
-def rewrite(*names: str) -> Callable[[Function], Function]:
+def rewrite(*names: str, reduces: bool = False) -> Callable[[Function], Function]:
     """A rule written in other PyTorch operations, each of which is intercepted in its turn."""
-    return _register(names, watched=True)
+    return _register(names, watched=True, reduces=reduces)

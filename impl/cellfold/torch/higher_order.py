@@ -1,0 +1,83 @@
+"""Operations that take functions: `torch.cond`, the loops, and `flex_attention`.
+
+Each runs as plain Python inside the block, so whatever its functions do is intercepted as usual.
+"""
+
+import inspect
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch._higher_order_ops.flex_attention import _math_attention_inner
+from torch._higher_order_ops.scan import generic_scan
+
+from cellfold.torch.attention import laid_out_as, share_heads
+from cellfold.torch.bridge import wide
+
+
+def _cond(op: Any, test: Any, if_true: Any, if_false: Any, operands: Sequence[Any]) -> Any:
+    return (if_true if test else if_false)(*operands)
+
+
+def _loop(op: Any, *args: Any, **options: Any) -> Any:
+    return op.py_kernels[torch._C.DispatchKey.CompositeExplicitAutograd](*args, **options)
+
+
+def _scan(op: Any, step: Any, initial: Any, inputs: Any, additional_inputs: Any) -> Any:
+    return generic_scan(step, initial, inputs, additional_inputs=additional_inputs)
+
+
+def _flex_attention(
+    op: Any,
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    score_mod: Any,
+    block_mask: Any,
+    scale: float,
+    options: dict[str, Any],
+    *buffers: Any,
+) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    """PyTorch's formula, but for the logarithm of the totals, which few callers ask for."""
+    key, value = (share_heads(x, query).expand(len(query), -1, -1, -1) for x in (key, value))
+    _, scores = _math_attention_inner(
+        query, key, value, score_mod, block_mask, scale, options, *buffers
+    )
+    result = torch._safe_softmax(scores, -1) @ wide(value)
+    nothing = scores.new_empty(0)
+    log_totals = scores.logsumexp(-1) / math.log(2) if options["OUTPUT_LOGSUMEXP"] else nothing
+    return laid_out_as(query, result), log_totals, nothing
+
+
+COVERED: dict[str, Callable[..., Any]] = {
+    "cond": _cond,
+    "while_loop": _loop,
+    "map_impl": _loop,
+    "associative_scan": _loop,
+    "scan": _scan,
+    "flex_attention": _flex_attention,
+}
+"""By the operation's name. Each takes the operation, then its arguments."""
+
+
+def run(op: Any, *args: Any, **options: Any) -> Any:
+    _settle_with_the_compiler()
+    return COVERED[op.name()](op, *args, **options)
+
+
+def _settle_with_the_compiler() -> None:
+    """These operations call themselves through `torch.compile`, which skips them in a block.
+
+    It would raise for having compiled nothing, and go on skipping them after the block, where
+    they work only compiled.
+    """
+    compiler = torch._C._dynamo.eval_frame
+    if compiler.set_fullgraph_compiled_frame_count(-1) >= 0:
+        compiler.set_fullgraph_compiled_frame_count(1)
+    frame = inspect.currentframe()
+    while frame and frame.f_back:
+        if frame.f_back.f_code.co_name == "compile_wrapper":
+            compiler.reset_code(frame.f_code)
+            return
+        frame = frame.f_back

@@ -1,0 +1,210 @@
+"""Operations that round at most once, and still leave PyTorch a choice. Here it is made for good.
+
+PyTorch settles a tie, or orders the writes to a repeated index, as its loop happens to run: by the
+length of a row, the strides, and whether an element falls in a vector lane or in the remainder.
+Each function here takes the operation and its arguments, `out=` included, and runs it.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import torch
+
+import cellfold as cf
+from cellfold.torch.bridge import HALVES, adopt, borrowed, one_thread
+
+aten = torch.ops.aten
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+PINNED: dict[str, Callable[..., Any]] = {}
+
+
+def _pins(*names: str) -> Callable[[Function], Function]:
+    def register(function: Function) -> Function:
+        PINNED.update(dict.fromkeys(names, function))
+        return function
+
+    return register
+
+
+@_pins("mul", "div")
+def promote_first(op: Any, left: Any, right: Any, **options: Any) -> Any:
+    """In half precision PyTorch reads a lone element unrounded, as it does a scalar."""
+    if isinstance(right, torch.Tensor) and right.ndim and right.dtype not in HALVES:
+        dtype = torch.result_type(left, right)
+        right = right.to(dtype) if dtype in HALVES else right
+    return op(left, right, **options)
+
+
+def _sign_zeros(result: torch.Tensor, negative: Callable[[], torch.Tensor]) -> torch.Tensor:
+    """As in `cf.max`, -0.0 is below +0.0."""
+    if result.is_floating_point() and not result.all():
+        result.copy_(torch.where(result == 0, torch.where(negative(), -0.0, 0.0), result))
+    return result
+
+
+def _between(op: Any, x: torch.Tensor, low: Any, high: Any, *args: Any, **options: Any) -> Any:
+    """Run `op`, which is `min(max(x, low), high)`. The signs are read before `x` is overwritten."""
+    if not (isinstance(low, torch.Tensor) or isinstance(high, torch.Tensor)):
+        return op(x, *args, **options)
+    negative = x.signbit() if low is None else x.signbit() & low.signbit()
+    negative = negative if high is None else negative | high.signbit()
+    return _sign_zeros(op(x, *args, **options), lambda: negative)
+
+
+@_pins("maximum", "clamp_min")
+def at_least(op: Any, x: torch.Tensor, low: Any, **options: Any) -> Any:
+    return _between(op, x, low, None, low, **options)
+
+
+@_pins("minimum", "clamp_max")
+def at_most(op: Any, x: torch.Tensor, high: Any, **options: Any) -> Any:
+    return _between(op, x, None, high, high, **options)
+
+
+@_pins("clamp")
+def clamp(op: Any, x: torch.Tensor, low: Any = None, high: Any = None, **options: Any) -> Any:
+    return _between(op, x, low, high, low, high, **options)
+
+
+def _extreme(result: torch.Tensor, x: torch.Tensor, dims: Any, largest: bool) -> torch.Tensor:
+    fold = torch.amin if largest else torch.amax
+    return _sign_zeros(result, lambda: fold(x.signbit(), dims).view(result.shape))
+
+
+@_pins("amax", "amin")
+def extreme(op: Any, x: torch.Tensor, dims: Any = (), *rest: Any, **options: Any) -> Any:
+    return _extreme(op(x, dims, *rest, **options), x, dims, op.overloadpacket is aten.amax)
+
+
+@_pins("max", "min")
+def extreme_of_all(op: Any, x: torch.Tensor, *dim: Any, **options: Any) -> Any:
+    """Along an axis these give an index too, and take the first of equal elements."""
+    result = op(x, *dim, **options)
+    return result if dim else _extreme(result, x, (), op.overloadpacket is aten.max)
+
+
+@_pins("aminmax")
+def extremes(op: Any, x: torch.Tensor, *, dim: int | None = None, **options: Any) -> Any:
+    low, high = op(x, dim=dim, **options)
+    dims = () if dim is None else dim
+    return _extreme(low, x, dims, False), _extreme(high, x, dims, True)
+
+
+@_pins("hardtanh_backward")
+def hardtanh_backward(op: Any, grad: torch.Tensor, x: torch.Tensor, *args: Any, **out: Any) -> Any:
+    """At a NaN the gradient passes, as it does for `relu`."""
+    kept, unordered = grad.clone(), x.isnan()
+    result = op(grad, x, *args, **out)
+    return result.copy_(torch.where(unordered, kept, result))
+
+
+@_pins("sort")
+def sort(op: Any, x: torch.Tensor, dim: int = -1, descending: bool = False, **options: Any) -> Any:
+    options.pop("stable", None)
+    stable = aten.sort.values_stable if options else aten.sort.stable
+    return stable(x, stable=True, dim=dim, descending=descending, **options)
+
+
+@_pins("topk")
+def topk(
+    op: Any, x: torch.Tensor, k: int, dim: int = -1, largest: bool = True, *_: Any, **out: Any
+) -> Any:
+    """The first `k` of a stable sort, which is needed only where the first `k + 1` hold a tie."""
+    values, indices = op(x, k, dim, largest, True, **out)
+    if x.ndim and values.numel():
+        best = x.topk(min(k + 1, x.shape[dim]), dim, largest).values.movedim(dim, 0)
+        if not ((best[1:] < best[:-1]) | (best[1:] > best[:-1])).all():
+            ordered = x.sort(stable=True, dim=dim, descending=largest)
+            values.copy_(ordered.values.narrow(dim, 0, k))
+            indices.copy_(ordered.indices.narrow(dim, 0, k))
+    return values, indices
+
+
+@_pins("kthvalue")
+def kthvalue(op: Any, x: torch.Tensor, k: int, dim: int = -1, *rest: Any, **out: Any) -> Any:
+    values, indices = op(x, k, dim, *rest, **out)
+    order = torch.atleast_1d(x).argsort(stable=True, dim=dim)
+    return values, indices.copy_(order.select(dim, k - 1).reshape(indices.shape))
+
+
+@_pins("mode")
+def mode(op: Any, x: torch.Tensor, dim: int = -1, keepdim: bool = False, **out: Any) -> Any:
+    """The index is that of the value's last appearance."""
+    values, indices = op(x, dim, keepdim, **out)
+    if x.ndim and x.numel():
+        found = x == (values if keepdim else values.unsqueeze(dim))
+        indices.copy_(x.shape[dim] - 1 - found.flip(dim).byte().argmax(dim, keepdim))
+    return values, indices
+
+
+@_pins("isin")
+def isin(op: Any, *args: Any, assume_unique: bool = False, **options: Any) -> Any:
+    """Rows that are each free of repeats may still repeat one another."""
+    return op(*args, **options)
+
+
+@_pins("index_put", "_index_put_impl", "_unsafe_index_put")
+def index_put(
+    op: Any, x: torch.Tensor, indices: Sequence[Any], values: torch.Tensor, *rest: Any, **out: Any
+) -> Any:
+    """Of the writes to one place, the last in row-major order stays."""
+    if values.numel() > 1 and any(i is not None and i.ndim > 1 for i in indices):
+        shape = aten.index(x, indices).shape
+        if values.ndim <= len(shape):
+            values = values.expand(shape).contiguous()  # PyTorch's loop follows their strides
+    with one_thread():
+        return op(x, indices, values, *rest, **out)
+
+
+@_pins("put")
+def put(op: Any, x: Any, index: Any, values: Any, *rest: Any, **out: Any) -> Any:
+    with one_thread():
+        return op(x, index.contiguous(), values.contiguous(), *rest, **out)
+
+
+@_pins("index_copy")
+def index_copy(op: Any, *args: Any, **out: Any) -> Any:
+    with one_thread():
+        return op(*args, **out)
+
+
+@_pins("upsample_nearest1d", "upsample_nearest2d", "upsample_nearest3d")
+def upsample(op: Any, x: torch.Tensor, *args: Any, **options: Any) -> Any:
+    """The kernel for channels-last images ignores the scale if an extent just doubles or stays."""
+    if x.is_contiguous():
+        return op(x, *args, **options)
+    if options:
+        result = op.overloadpacket.default(x.contiguous(), *args)
+        return options["out"].resize_(result.shape).copy_(result)
+    result = op(x.contiguous(), *args)
+    return result.contiguous(memory_format=torch._prims_common.suggest_memory_format(x))
+
+
+@_pins("arange")
+def arange(op: Any, *bounds: Any, **options: Any) -> Any:
+    """In half precision PyTorch counts on from the rounded start of each vector."""
+    result = op(*bounds, **options)
+    if result.dtype in HALVES:
+        result.copy_(torch.arange(*bounds, dtype=torch.float64, device=result.device))
+    return result
+
+
+@_pins("linspace")
+def linspace(op: Any, start: Any, end: Any, steps: int, **options: Any) -> Any:
+    """Into integers. From the nearer end as in PyTorch, but no product is fused with its sum."""
+    result = op(start, end, steps, **options)
+    if steps > 1 and torch.can_cast(result.dtype, torch.int64):
+        start, end = int(start), int(end)
+        step = (float(end) - float(start)) / (steps - 1)
+        offsets = torch.arange(steps, dtype=torch.float64, device=result.device) * step
+        half = steps // 2
+        result.copy_(torch.cat([start + offsets[:half], end - offsets[: steps - half].flip(0)]))
+    return result
+
+
+@_pins("_int_mm")
+def int_mm(op: Any, left: torch.Tensor, right: torch.Tensor, **out: Any) -> Any:
+    """oneDNN misreads some strides, and saturates on some processors. PyTorch checks the call."""
+    result = op(*(x.clone(memory_format=torch.contiguous_format) for x in (left, right)), **out)
+    return result.copy_(adopt(cf.matmul(borrowed(left.int()), borrowed(right.int()))))

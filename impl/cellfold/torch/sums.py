@@ -1,0 +1,99 @@
+"""Sums, and the means, vector norms and variances made of them.
+
+A sum over several axes is one fold, in row-major order.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+
+import cellfold as cf
+from cellfold.torch.bridge import adopt, rounded, wide, widened
+from cellfold.torch.rules import Declined, kernel, require, rewrite
+
+Dims = Sequence[int] | None
+
+LONGEST_NARROW_SUM = 65_536
+"""With more terms than this, a float32 total can be wrong by whole percents."""
+
+
+def total(x: torch.Tensor, dims: Dims = None, keepdim: bool = False) -> torch.Tensor:
+    """The left fold: in float32, or in float64 if it is long. The caller rounds it, once."""
+    terms = widened(x)
+    if _count(x, dims) > LONGEST_NARROW_SUM:
+        return adopt(cf.sum(cf.astype(terms, "float64"), _axes(x, dims), keepdims=keepdim))
+    return adopt(cf.sum(terms, _axes(x, dims), keepdims=keepdim))
+
+
+def average(x: torch.Tensor, dims: Dims = None, keepdim: bool = False) -> torch.Tensor:
+    """In the dtype of `total`."""
+    return total(x, dims, keepdim) / _count(x, dims)
+
+
+def _axes(x: torch.Tensor, dims: Dims) -> list[int]:
+    """No dims means all of them, and a scalar answers to 0 and -1."""
+    rank = max(x.ndim, 1)
+    axes = sorted({dim % rank for dim in dims or range(rank) if -rank <= dim < rank})
+    require(len(axes) == len(dims or range(rank)))
+    return axes[: x.ndim]
+
+
+def _count(x: torch.Tensor, dims: Dims) -> int:
+    return math.prod(x.shape[axis] for axis in _axes(x, dims))
+
+
+def _cover(name: str, fold: Callable[..., torch.Tensor]) -> None:
+    @kernel(name, reduces=True)
+    def rule(
+        x: torch.Tensor, dims: Dims = None, keepdim: bool = False, *, dtype: Any = None
+    ) -> torch.Tensor:
+        x = x.to(dtype or x.dtype)
+        require(x.is_floating_point())
+        return rounded(fold(x, dims, keepdim), x.dtype)
+
+
+_cover("sum", total)
+_cover("mean", average)
+
+
+@rewrite("linalg_vector_norm", "norm", reduces=True)
+def vector_norm(
+    x: torch.Tensor, order: Any = 2, dims: Dims = None, keepdim: bool = False, *, dtype: Any = None
+) -> torch.Tensor:
+    x = x.to(dtype or x.dtype)
+    if order in (2, None):
+        return rounded(total(wide(x).square(), dims, keepdim).sqrt(), x.dtype)
+    if order in (0, 1):
+        return (x.abs() if order else x.ne(0).to(x.dtype)).sum(dims, keepdim)
+    if abs(order) == math.inf:
+        return (torch.amax if order > 0 else torch.amin)(x.abs(), dims or (), keepdim)
+    raise Declined(f"of order {order}")
+
+
+def _variance_and_mean(
+    x: torch.Tensor, dims: Any = None, *rest: Any, correction: Any = None, keepdim: bool = False
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """In the dtype of `total`."""
+    require(not rest and not isinstance(dims, bool))  # the older overloads reduce to this one
+    require(x.is_floating_point())
+    x, mean = wide(x), average(x, dims, keepdim=True)
+    freedom = max(_count(x, dims) - (1 if correction is None else correction), 0)
+    variance = total((x - mean.to(x.dtype)).square(), dims, keepdim) / freedom
+    return variance, mean.view(variance.shape)
+
+
+@rewrite("var_mean", reduces=True)
+def var_mean(x: torch.Tensor, *args: Any, **options: Any) -> tuple[torch.Tensor, ...]:
+    return tuple(rounded(part, x.dtype) for part in _variance_and_mean(x, *args, **options))
+
+
+@rewrite("var", reduces=True)
+def var(x: torch.Tensor, *args: Any, **options: Any) -> torch.Tensor:
+    return rounded(_variance_and_mean(x, *args, **options)[0], x.dtype)
+
+
+@rewrite("std", reduces=True)
+def std(x: torch.Tensor, *args: Any, **options: Any) -> torch.Tensor:
+    return rounded(_variance_and_mean(x, *args, **options)[0].sqrt(), x.dtype)

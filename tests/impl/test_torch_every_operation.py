@@ -1,0 +1,70 @@
+"""Whatever strict mode accepts gives a row the same bits, however it is called."""
+
+import functools
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+torch = pytest.importorskip("torch")
+
+from cellfold.torch import composites, exact, mode, pinned, reproducible, rules  # noqa: E402
+from impl import torch_cases  # noqa: E402
+from impl.torch_cases import CASES, DTYPES, LAYOUTS, MODES, SHAPE, operands  # noqa: E402
+
+# `test_torch_choices.py` has the values of these.
+PYTORCH_VARIES = {"topk_unsorted", "integer_ties", "linspace", "int_mm"}
+ROWS = [slice(row, row + 1) for row in range(SHAPE[0])]
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_row_has_the_same_bits_alone_in_any_layout_and_in_any_grad_mode(name):
+    differing = []
+    for dtype in DTYPES:
+        for description, pair in operands(name, dtype).items():
+            digests = functools.partial(torch_cases.row_digests, name, pair)
+            expected = digests()
+            # Each layout meets each grad mode, with the batch or with one of its rows.
+            layouts = LAYOUTS if pair[0].dtype == pair[1].dtype else ("contiguous", "stepped")
+            for turn, layout in enumerate(layouts):
+                for rows, grad in zip([slice(None), *ROWS], (MODES * 3)[turn:], strict=False):
+                    if digests(rows, layout, grad) != expected[rows]:
+                        differing.append((dtype, description, layout, rows, grad.__name__))
+    assert differing == []
+
+
+def test_no_bit_depends_on_the_instruction_set():
+    environment = {**os.environ, "ATEN_CPU_CAPABILITY": "default"}
+    done = subprocess.run(
+        [sys.executable, torch_cases.__file__], env=environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    there = json.loads(done.stdout)
+    assert there.pop("capability") == "DEFAULT"
+    assert there == torch_cases.all_digests()
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if name not in PYTORCH_VARIES])
+def test_the_values_are_pytorchs(name):
+    """Fixed bits could still be wrong ones."""
+    x, y = operands(name, torch.float32)["random"]
+    with reproducible(strict=True):
+        ours = CASES[name](x, y)
+    torch.testing.assert_close(ours, CASES[name](x, y), rtol=1e-4, atol=1e-4, equal_nan=True)
+
+
+def test_every_accepted_operation_has_a_case(monkeypatch):
+    reached, describe = set(), mode._describe
+
+    def recording(func):
+        reached.add(func.overloadpacket.__name__.removesuffix("_"))
+        return describe(func)
+
+    monkeypatch.setattr(mode, "_describe", recording)
+    for name in CASES:
+        for grad in MODES:
+            torch_cases.row_digests(name, operands(name, torch.float32)["random"], mode=grad)
+    accepted = {*exact.ALWAYS, *exact.SOMETIMES, *pinned.PINNED, *rules.RULES, *composites.RESTATED}
+    assert accepted - reached == set()
