@@ -7,23 +7,28 @@ import sys
 from pathlib import Path
 
 _BOOT = """
-import _thread, os, sys, time
+import _thread, ctypes, json, os, runpy, sys, time
 
 def end_with(parent):
     while os.getppid() == parent:
         time.sleep(0.05)
     os._exit(0)
 
-parent = int(sys.argv.pop(1))
+def set_death_signal(number):
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(1, ctypes.c_ulong(number))  # PR_SET_PDEATHSIG
+
+parent, sys.path[:] = json.loads(sys.argv.pop(1))
+set_death_signal(9)
 if os.name == "posix":
     _thread.start_new_thread(end_with, (parent,))
-
-import json, runpy
-
-sys.path[:] = json.loads(sys.argv.pop(1))
+import cellfold
+set_death_signal(0)
 runpy.run_module(sys.argv.pop(1), run_name="__main__", alter_sys=True)
 """
-"""The watcher starts before the slow imports. Kernels release the GIL, so it runs beside them."""
+"""A thread watches the parent, and kernels release the GIL for it. Importing ml_dtypes can hold the
+GIL for a second, so for that long Linux watches too. It cannot go on: it takes the end of the
+thread that started us for the end of the parent."""
 
 _ROOT = str(Path(__file__).parent.parent)
 _DISTURBING = ("PYTHONINSPECT", "PYTHONOPTIMIZE", "PYTHONWARNINGS")
@@ -31,8 +36,8 @@ _DISTURBING = ("PYTHONINSPECT", "PYTHONOPTIMIZE", "PYTHONWARNINGS")
 
 def python_command(module: str, *arguments: str) -> list[str]:
     """The command that runs a module. The user's script is not imported, so needs no guard."""
-    path = json.dumps(_search_path())
-    return [sys.executable, "-P", "-c", _BOOT, str(os.getpid()), path, module, *arguments]
+    inherited = json.dumps([os.getpid(), _search_path()])
+    return [sys.executable, "-P", "-c", _BOOT, inherited, module, *arguments]
 
 
 def python_environment(**settings: str) -> dict[str, str]:

@@ -212,18 +212,31 @@ def test_a_signal_handler_may_compute_in_the_middle_of_an_operation(run, engine)
     assert run(body) == ["True"]
 
 
-def test_a_worker_that_is_still_importing_ends_with_its_parent(tmp_path):
-    (tmp_path / "slow.py").write_text("print(flush=True); import time; time.sleep(300)")
-    start = (
-        "import subprocess; from cellfold.interpreter import python_command; "
-        "subprocess.run(python_command('slow'))"
-    )
-    options = {"cwd": tmp_path, "stdout": subprocess.PIPE, "start_new_session": True}
-    with subprocess.Popen([sys.executable, "-c", start], **options) as parent:
-        parent.stdout.readline()
+def test_workers_outlive_the_thread_that_started_them(run):
+    body = """
+        from cellfold.engine import processes
+        (thread := threading.Thread(target=split)).start()
+        thread.join()
+        while os.path.exists(f"/proc/self/task/{thread.native_id}"):
+            time.sleep(0.01)
+        first = list(processes.pool.workers)
+        print(is_right(split()), processes.pool.workers == first)
+    """
+    assert run(body) == ["True"] * 2
+
+
+def test_a_worker_stuck_in_an_import_that_holds_the_gil_ends_with_its_parent(tmp_path):
+    (tmp_path / "slow").mkdir()
+    stuck = "import ctypes, os; os.write(1, b'%d\\n' % os.getpid()); ctypes.PyDLL(None).sleep(300)"
+    (tmp_path / "slow" / "ml_dtypes.py").write_text(stuck)
+    start = f"{PRELUDE}\nsys.path.insert(0, 'slow'); split()"
+    command = [sys.executable, "-c", start]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE) as parent:
+        workers = [int(parent.stdout.readline()) for _ in range(2)]
         parent.kill()
         try:
-            parent.communicate(timeout=30)  # The pipe ends when the worker does.
+            parent.communicate(timeout=30)  # The pipe ends when the workers do.
         except subprocess.TimeoutExpired:
-            os.killpg(parent.pid, signal.SIGKILL)
+            for worker in workers:
+                os.kill(worker, signal.SIGKILL)
             raise
