@@ -12,7 +12,8 @@ torch = pytest.importorskip("torch")
 F = torch.nn.functional
 
 from cellfold.torch import NotReproducible, reproducible  # noqa: E402
-from impl.torch_cases import MODES, random  # noqa: E402
+from impl.torch_cases import random  # noqa: E402
+from impl.torch_rows import MODES  # noqa: E402
 
 HALVES = torch.float16, torch.bfloat16
 
@@ -148,5 +149,21 @@ def test_ranges_round_each_element_by_itself():
         counted = torch.arange(-7, 3000, 3, out=torch.empty(0, dtype=torch.bfloat16))
         assert torch.equal(counted, torch.arange(-7, 3000, 3).bfloat16())
         assert torch.linspace(-7, 1000, 9064, dtype=int).tolist() == spaced
-        with pytest.raises(NotReproducible, match="logspace"):
-            torch.logspace(0, 15, 16, dtype=int)
+        assert torch.logspace(0, 15, 16, dtype=int).tolist() == [10**n for n in range(16)]
+        assert torch.logspace(0, 1.2, 2, 5.0, dtype=int).tolist() == [1, 5]  # whole ends
+
+
+def test_a_half_precision_default_dtype_changes_nothing():
+    x, column = torch.arange(768).view(2, 384), torch.tensor([[301], [307]])
+    torch.set_default_dtype(torch.bfloat16)
+    try:
+        with reproducible(strict=True):
+            assert torch.equal(x[:1] / column[:1], (x / column)[:1])
+            assert torch.equal(torch.arange(-7.0, 3000, 3), torch.arange(-7, 3000, 3).bfloat16())
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+def test_packing_by_the_processor_is_reported():
+    with reproducible(strict=True), pytest.raises(NotReproducible, match="int4pack"):
+        torch._convert_weight_to_int4pack_for_cpu(torch.ones(64, 32, dtype=torch.int32), 1)

@@ -5,14 +5,16 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 torch = pytest.importorskip("torch")
 
 from cellfold.torch import composites, exact, mode, pinned, reproducible, rules  # noqa: E402
-from impl import torch_cases  # noqa: E402
-from impl.torch_cases import CASES, DTYPES, LAYOUTS, MODES, SHAPE, operands  # noqa: E402
+from impl import torch_rows  # noqa: E402
+from impl.torch_cases import CASES, DTYPES  # noqa: E402
+from impl.torch_rows import LAYOUTS, MODES, SHAPE, operands  # noqa: E402
 
 # `test_torch_choices.py` has the values of these.
 PYTORCH_VARIES = {"topk_unsorted", "integer_ties", "linspace", "int_mm"}
@@ -24,7 +26,7 @@ def test_a_row_has_the_same_bits_alone_in_any_layout_and_in_any_grad_mode(name):
     differing = []
     for dtype in DTYPES:
         for description, pair in operands(name, dtype).items():
-            digests = functools.partial(torch_cases.row_digests, name, pair)
+            digests = functools.partial(torch_rows.row_digests, name, pair)
             expected = digests()
             # Each layout meets each grad mode, with the batch or with one of its rows.
             layouts = LAYOUTS if pair[0].dtype == pair[1].dtype else ("contiguous", "stepped")
@@ -37,13 +39,10 @@ def test_a_row_has_the_same_bits_alone_in_any_layout_and_in_any_grad_mode(name):
 
 def test_no_bit_depends_on_the_instruction_set():
     environment = {**os.environ, "ATEN_CPU_CAPABILITY": "default"}
-    done = subprocess.run(
-        [sys.executable, torch_cases.__file__], env=environment, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
-    there = json.loads(done.stdout)
+    command, tests = [sys.executable, "-m", torch_rows.__name__], Path(__file__).parents[1]
+    there = json.loads(subprocess.check_output(command, env=environment, cwd=tests))
     assert there.pop("capability") == "DEFAULT"
-    assert there == torch_cases.all_digests()
+    assert there == torch_rows.all_digests()
 
 
 @pytest.mark.parametrize("name", [name for name in CASES if name not in PYTORCH_VARIES])
@@ -65,6 +64,6 @@ def test_every_accepted_operation_has_a_case(monkeypatch):
     monkeypatch.setattr(mode, "_describe", recording)
     for name in CASES:
         for grad in MODES:
-            torch_cases.row_digests(name, operands(name, torch.float32)["random"], mode=grad)
+            torch_rows.row_digests(name, operands(name, torch.float32)["random"], mode=grad)
     accepted = {*exact.ALWAYS, *exact.SOMETIMES, *pinned.PINNED, *rules.RULES, *composites.RESTATED}
     assert accepted - reached == set()

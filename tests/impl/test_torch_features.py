@@ -14,7 +14,8 @@ from torch.nn.attention import flex_attention as flex  # noqa: E402
 from torch.utils.checkpoint import checkpoint  # noqa: E402
 
 from cellfold.torch import NotReproducible, NotReproducibleWarning, reproducible  # noqa: E402
-from impl.torch_cases import MODES, random  # noqa: E402
+from impl.torch_cases import random  # noqa: E402
+from impl.torch_rows import MODES  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore:flex_attention called without torch.compile")
 X = random(3, 300)
@@ -38,6 +39,13 @@ def test_a_model_can_be_copied_and_its_data_changed(duplicate):
         other.bias.data = other.bias.data * 2
         assert torch.equal(other(X), model(X) * 2)
         assert other.bfloat16().weight.dtype == torch.bfloat16
+
+
+def test_backward_runs_in_nested_blocks():
+    x = X.clone().requires_grad_()
+    with reproducible(strict=True), torch.device("cpu"), reproducible(fused=True):
+        (x * x).sum().backward()
+    assert torch.equal(x.grad, 2 * X)
 
 
 def test_a_plain_subclass_is_covered():
@@ -98,6 +106,12 @@ def test_cond_has_a_gradient(checkpointed):
         assert torch.equal(x.grad, *torch.autograd.grad(step(x), x, X))
 
 
+def test_cond_under_vmap_chooses_for_each_row():
+    with reproducible(strict=True):
+        chosen = torch.vmap(lambda x: torch.cond(x[0] > X[1, 0], shifted, torch.neg, (x,)))(X)
+        assert torch.equal(chosen, torch.where(X[:, :1] > X[1, 0], shifted(X), -X))
+
+
 def test_cond_still_compiles_after_the_block():
     x, (control, _) = X.clone().requires_grad_(), CONTROL["cond"]
     with reproducible(strict=True):
@@ -134,6 +148,14 @@ def test_flex_attention_is_covered(dtype):
         _, extras = attend(return_aux=flex.AuxRequest(lse=True))
     plain, plain_extras = attend(return_aux=flex.AuxRequest(lse=True))
     torch.testing.assert_close((ours, extras.lse), (plain, plain_extras.lse), rtol=0.02, atol=0.02)
+
+
+def test_flex_attention_follows_autocast():
+    x = random(1, 2, 9, 16)
+    with reproducible(strict=True):
+        expected = flex.flex_attention(*[x.bfloat16()] * 3)
+        with torch.autocast("cpu"):
+            torch.testing.assert_close(flex.flex_attention(x, x, x), expected, rtol=0, atol=0)
 
 
 def test_an_unknown_operation_on_functions_is_reported():

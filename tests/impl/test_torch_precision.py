@@ -9,7 +9,8 @@ torch = pytest.importorskip("torch")
 F = torch.nn.functional
 
 from cellfold.torch import reproducible  # noqa: E402
-from impl.torch_cases import MODES, random  # noqa: E402
+from impl.torch_cases import random  # noqa: E402
+from impl.torch_rows import MODES  # noqa: E402
 
 LONG = {
     "sum": torch.sum,

@@ -1,40 +1,24 @@
-"""A case for every operation that `reproducible(strict=True)` accepts, and the ways to run one.
+"""A case for every operation that `reproducible(strict=True)` accepts.
 
 A case is a function of two operands of shape (rows, 4, 35). Each row of its results depends on that
 row of the operands alone. 35 is odd, so a row meets vector lanes and their remainder differently
-alone and in a batch. Run as a script, this file prints every case's digests.
+alone and in a batch.
 """
 
-import hashlib
-import json
 import math
-from operator import methodcaller
 
 import numpy as np
 import torch
 from torch.nn import functional as F
-from torch.utils._pytree import tree_leaves
-
-from cellfold.torch import reproducible
 
 aten = torch.ops.aten
 DTYPES = torch.float32, torch.float16, torch.bfloat16
-SHAPE = 3, 4, 35
 
 
 def random(*shape, seed=0):
     """PyTorch's own generators give other floats under another instruction set."""
     whole = np.random.default_rng(seed).integers(-(2**22), 2**22, shape)
     return torch.from_numpy(whole.astype(np.float32) / 2**21)
-
-
-def special(*shape, seed=0):
-    """Mostly ties. Lines in turn are at most 0, at least 0, finite, and anything."""
-    lines = [[-0.0, 0.0, -1, -math.inf], [-0.0, 0.0, 1, 0.1], [-0.0, 0.5, -2.5, 1e-7, 1e-40, 6e4]]
-    lines.append([-0.0, 0.0, 0.1, 1, math.inf, -math.inf, math.nan])
-    choose = np.random.default_rng(seed).choice
-    rows = [choose(lines[n % 4], shape[-1]) for n in range(math.prod(shape[:-1]))]
-    return torch.from_numpy(np.array(rows, np.float32).reshape(shape))
 
 
 def w(x, *shape):
@@ -276,6 +260,11 @@ SHARING = {
         F.max_pool3d(volume(x), (2, 1, 2), return_indices=True),
         F.adaptive_max_pool2d(image(x), (4, 5), return_indices=True),
     ],
+    "max_pool_of_many_channels": lambda x, y: [
+        F.max_pool2d(x.mT.unflatten(2, (2, 2)), 2, 1, 1, return_indices=True),
+        F.max_pool3d(x.mT.unflatten(2, (2, 1, 2)), (2, 1, 1), return_indices=True),
+        F.adaptive_max_pool2d(x.mT.unflatten(2, (2, 2)), (1, 2), return_indices=True),
+    ],
     # Integers
     "integer_ties": lambda x, y: [
         *(whole(x).topk(7), whole(x).sort(), whole(x).kthvalue(9), whole(x).mode()),
@@ -284,6 +273,11 @@ SHARING = {
     "integer_put": each_row(lambda x, y: whole(x).put(places(x, 35, 3) + whole(x) % 2, whole(y))),
     "int_mm": lambda x, y: torch._int_mm((whole(x[:, 0]) * 21).char(), (w(x, 35, 32) * 250).char()),
     "linspace": lambda x, y: torch.linspace(-7, 1000, 9064, dtype=int).expand(len(x), -1),
+    "logspace": lambda x, y: torch.logspace(0, 9, 40, dtype=int).expand(len(x), -1),
+    "resize_bytes": lambda x, y: [
+        F.interpolate(image(whole(x) * 20 + 128).byte(), scale_factor=2.01, mode=mode)
+        for mode in ("nearest", "nearest-exact", "bilinear", "bicubic")
+    ],
     # Products
     "matmul": lambda x, y: [x @ y.mT, x @ w(x, 35, 6), x @ w(x, 35), w(x, 6, 4) @ x],
     "mm": lambda x, y: [x[:, 0].mm(w(x, 35, 6)), x[:, 0].mv(w(x, 35)), x.bmm(y.mT)],
@@ -345,60 +339,3 @@ SHARING = {
 """Both operands have one dtype and one shape."""
 
 CASES = MIXING | SHARING
-
-LAYOUTS = {
-    "contiguous": methodcaller("clone"),
-    "window": lambda x: F.pad(x, (1, 2, 0, 1), value=99)[:, :-1, 1:-2],
-    "stepped": lambda x: torch.stack([x, x + 1], 3)[..., 0],
-    "channels last": lambda x: x.mT.contiguous().mT,
-    "rows last": lambda x: x.permute(2, 1, 0).contiguous().permute(2, 1, 0),
-}
-MODES = torch.no_grad, torch.inference_mode, torch.enable_grad
-
-
-def narrowed(x, dtype):
-    """The sign that a conversion gives a NaN depends on the instruction set."""
-    return x.to(dtype).masked_fill(x.isnan(), math.nan)
-
-
-def operands(name, dtype):
-    """Pairs of operands, by a description."""
-    pairs = {
-        values.__name__: (narrowed(values(*SHAPE), dtype), narrowed(values(*SHAPE, seed=1), dtype))
-        for values in (random, special)
-    }
-    if name in MIXING:
-        x, y = pairs["random"][0], random(*SHAPE, seed=2) * 10_000
-        for other in (*DTYPES, torch.float64, torch.int64):
-            pairs[f"{other}"] = x, y.to(other)
-            pairs[f"{other} column"] = x, y[:, :1, :1].to(other)
-            pairs[f"{other} scalar"] = x, y[0, 0, 0].to(other)
-    return pairs
-
-
-def row_digests(name, pair, rows=slice(None), layout="contiguous", mode=torch.no_grad):
-    """One digest for each of these rows of the results. Every NaN counts as the same."""
-    x, y = (LAYOUTS[layout](part)[rows] if part.ndim else part for part in pair)
-    x.requires_grad_(mode is torch.enable_grad)
-    with mode(), reproducible(strict=True):
-        results = tree_leaves(CASES[name](x, y))
-    hashes = [hashlib.sha256() for _ in x]
-    for result in results:
-        values = result.detach().resolve_neg().double().numpy()
-        for digest, row in zip(hashes, np.where(np.isnan(values), np.nan, values), strict=True):
-            digest.update(f"{result.dtype} {row.shape}".encode() + row.tobytes())
-    return [digest.hexdigest()[:12] for digest in hashes]
-
-
-def all_digests():
-    return {
-        f"{name}, {dtype}, {description}, {layout}": row_digests(name, pair, layout=layout)
-        for name in CASES
-        for dtype in DTYPES
-        for description, pair in operands(name, dtype).items()
-        for layout in ("contiguous", "channels last")
-    }
-
-
-if __name__ == "__main__":
-    print(json.dumps({"capability": torch.backends.cpu.get_cpu_capability(), **all_digests()}))

@@ -82,5 +82,5 @@ SOMETIMES: dict[str, Callable[..., bool]] = {
 }
 """Exact when the predicate holds of the call's arguments."""
 
-INEXACT_ON_INTEGERS = frozenset(["logspace", "_convert_weight_to_int4pack_for_cpu"])
-"""Any other operation passes if it takes and gives integers alone. These depend on the machine."""
+INEXACT_ON_INTEGERS = frozenset(["_convert_weight_to_int4pack_for_cpu"])
+"""Any other operation passes if it takes and gives integers alone. This packs by the processor."""

@@ -3,6 +3,7 @@
 Each runs as plain Python inside the block, so whatever its functions do is intercepted as usual.
 """
 
+import functools
 import inspect
 import math
 from collections.abc import Callable, Sequence
@@ -11,12 +12,19 @@ from typing import Any
 import torch
 from torch._higher_order_ops.flex_attention import _math_attention_inner
 from torch._higher_order_ops.scan import generic_scan
+from torch.utils._pytree import tree_map
 
 from cellfold.torch.attention import laid_out_as, share_heads
 from cellfold.torch.bridge import wide
 
 
 def _cond(op: Any, test: Any, if_true: Any, if_false: Any, operands: Sequence[Any]) -> Any:
+    if torch._C._functorch.is_batchedtensor(torch.as_tensor(test)):  # under `vmap`
+        return tree_map(
+            functools.partial(torch.where, test.reshape(())),
+            if_true(*operands),
+            if_false(*operands),
+        )
     return (if_true if test else if_false)(*operands)
 
 
@@ -40,6 +48,13 @@ def _flex_attention(
     *buffers: Any,
 ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
     """PyTorch's formula, but for the logarithm of the totals, which few callers ask for."""
+    if torch.is_autocast_enabled("cpu"):
+        dtype = torch.float64 if query.dtype == torch.float64 else torch.get_autocast_dtype("cpu")
+        query, key, value = (x.to(dtype) for x in (query, key, value))
+        with torch.autocast("cpu", enabled=False):
+            return _flex_attention(
+                op, query, key, value, score_mod, block_mask, scale, options, *buffers
+            )
     key, value = (share_heads(x, query).expand(len(query), -1, -1, -1) for x in (key, value))
     _, scores = _math_attention_inner(
         query, key, value, score_mod, block_mask, scale, options, *buffers

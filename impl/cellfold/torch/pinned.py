@@ -5,6 +5,7 @@ length of a row, the strides, and whether an element falls in a vector lane or i
 Each function here takes the operation and its arguments, `out=` included, and runs it.
 """
 
+import decimal
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -32,6 +33,8 @@ def promote_first(op: Any, left: Any, right: Any, **options: Any) -> Any:
     """In half precision PyTorch reads a lone element unrounded, as it does a scalar."""
     if isinstance(right, torch.Tensor) and right.ndim and right.dtype not in HALVES:
         dtype = torch.result_type(left, right)
+        if op.overloadpacket in (aten.div, aten.div_) and not options.get("rounding_mode"):
+            dtype = dtype if dtype.is_floating_point else torch.get_default_dtype()
         right = right.to(dtype) if dtype in HALVES else right
     return op(left, right, **options)
 
@@ -190,16 +193,33 @@ def arange(op: Any, *bounds: Any, **options: Any) -> Any:
     return result
 
 
+def _spaced(start: int, end: int, steps: int) -> list[float]:
+    """From the nearer end as in PyTorch, but no product is fused with its sum."""
+    step, half = (float(end) - float(start)) / (steps - 1), steps // 2
+    return [start + step * n if n < half else end - step * (steps - 1 - n) for n in range(steps)]
+
+
+def _into_integers(result: torch.Tensor) -> bool:
+    return bool(result.is_cpu and torch.can_cast(result.dtype, torch.int64))
+
+
 @_pins("linspace")
 def linspace(op: Any, start: Any, end: Any, steps: int, **options: Any) -> Any:
-    """Into integers. From the nearer end as in PyTorch, but no product is fused with its sum."""
     result = op(start, end, steps, **options)
-    if steps > 1 and torch.can_cast(result.dtype, torch.int64):
-        start, end = int(start), int(end)
-        step = (float(end) - float(start)) / (steps - 1)
-        offsets = torch.arange(steps, dtype=torch.float64, device=result.device) * step
-        half = steps // 2
-        result.copy_(torch.cat([start + offsets[:half], end - offsets[: steps - half].flip(0)]))
+    if steps > 1 and _into_integers(result):
+        result.copy_(torch.tensor(_spaced(int(start), int(end), steps), dtype=torch.float64))
+    return result
+
+
+@_pins("logspace")
+def logspace(op: Any, start: Any, end: Any, steps: int, base: float = 10, **options: Any) -> Any:
+    """The C library's `pow` differs between machines, and `decimal`'s does not."""
+    result = op(start, end, steps, base, **options)
+    if base > 0 and _into_integers(result):
+        power = decimal.Context(prec=40, traps=[]).power
+        exponents = _spaced(int(start), int(end), steps) if steps > 1 else [float(start)] * steps
+        powers = [float(power(decimal.Decimal(base), decimal.Decimal(n))) for n in exponents]
+        result.copy_(torch.tensor(powers, dtype=torch.float64))
     return result
 
 
