@@ -10,7 +10,7 @@ from cellfold_laws.check.judging.findings import Finding, finding_id
 from cellfold_laws.check.report import Report
 from cellfold_laws.reports import junit
 from cellfold_laws.reports.environment import environment
-from cellfold_laws.reports.terminal import printable
+from cellfold_laws.reports.terminal import printable, printable_values
 
 FORMAT = 1
 
@@ -99,6 +99,9 @@ def as_json(report: Report) -> str:
         "seconds": round(report.seconds, 2),
         **_run(report),
     }
+    document = printable_values(document)
+    for entry, finding in zip(document["findings"], report.findings, strict=True):
+        entry["case"] = finding.path  # A program opens it, so it stays as the user spelled it.
     return json.dumps(document, indent=2) + "\n"
 
 

@@ -5,7 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 from xml.etree import ElementTree
 
-_NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
+from cellfold_laws.reports.terminal import printable
+
+_NOT_XML = re.compile("[\ufffe\uffff]")
 
 
 class Case(NamedTuple):
@@ -45,5 +47,5 @@ def junit(suite: str, cases: Sequence[Case], properties: Mapping[str, object]) -
 
 
 def _text(value: object) -> str:
-    """XML cannot hold most control characters, even escaped."""
-    return _NOT_XML.sub(lambda match: ascii(match[0])[1:-1], str(value))
+    """XML cannot hold control characters or these two, even escaped."""
+    return _NOT_XML.sub(lambda match: ascii(match[0])[1:-1], printable(str(value)))

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from cellfold_laws.reports.junit import Case, junit
+from cellfold_laws.reports.terminal import printable_values
 from cellfold_laws.verify.evidence import Judgement, Trial
 
 FORMAT = 1
@@ -50,7 +51,7 @@ def as_json(laws: Sequence[Judgement], trials: Sequence[Trial], run: Mapping[str
         ],
         "mutants": [{**trial._asdict(), "verdict": trial.verdict} for trial in trials],
     }
-    return json.dumps(report, indent=2) + "\n"
+    return json.dumps(printable_values(report), indent=2) + "\n"
 
 
 def as_junit(laws: Sequence[Judgement], trials: Sequence[Trial], run: Mapping[str, Any]) -> str:
