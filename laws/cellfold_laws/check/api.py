@@ -39,7 +39,7 @@ def check(kernel: Kernel, *, progress: runner.Progress | None = None, **flags: A
     given, outputs = split(flags)
     if given.get("fail_fast") and outputs.xfails_file is not None:
         raise CheckError("--fail-fast would stop at an accepted finding; drop it or --xfails-file")
-    report = runner.run(kernel, Options.parse(given), progress)
+    report = runner.run(kernel, Options.parse(given), outputs.accepted(), progress)
     outputs.finish(report, name_of(kernel))
     return report
 

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from cellfold_laws.check.formats import Array
 from cellfold_laws.check.layouts import View
+from cellfold_laws.reports.terminal import printable
 
 #: How a reply is judged.
 #:
@@ -81,3 +82,11 @@ class Reply:
     message: str = ""
     seconds: float = 0.0
     damage: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.message = one_line(self.message)
+
+
+def one_line(message: str) -> str:
+    """A target's words, unable to pass for a line of the report."""
+    return printable(" ".join(message.split()))

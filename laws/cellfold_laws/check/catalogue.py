@@ -9,7 +9,10 @@ LAYOUT_OPERATIONS = (
     "upsample_nearest", "pad",
 )  # fmt: skip
 ARITHMETIC = ("add", "subtract", "multiply", "divide")
-OPERATIONS = (*PRODUCTS, "matmul_grads", *LAYOUT_OPERATIONS, "sum", "max", *ARITHMETIC, "chain")
+REDUCTIONS = ("sum", "max")
+OPERATIONS = (*PRODUCTS, "matmul_grads", *LAYOUT_OPERATIONS, *REDUCTIONS, *ARITHMETIC, "chain")
+#: The operations that have an `axis` argument.
+ALONG_AN_AXIS = (*REDUCTIONS, "flip", "slice", "set_slice", "concat")
 
 
 @dataclass(frozen=True)
@@ -64,9 +67,12 @@ _CORRECT = (
     Law("special_values_propagate", "NaN and infinity reach the cells they should, and no others.",
         "special values"),
     Law("operands_may_alias", "Operands may share memory.", "aliasing"),
+    Law("out_may_be_an_operand", "If `out` is an operand, the result is right or is refused.",
+        "", "--no-in-place"),
     Law("calls_are_independent", "No call depends on the calls before it.", "state and races"),
-    Law("bias_broadcasts", "A bias of any shape that is accepted is broadcast to the result."),
-    Law("alpha_and_beta_scale", "A CBLAS routine gives `alpha * a @ b + beta * c`."),
+    Law("bias_broadcasts", "A bias of any shape that is accepted is broadcast to the result.", "",
+        "--no-broadcast"),
+    Law("alpha_and_beta_scale", "A BLAS routine gives `alpha * a @ b + beta * c`."),
     Law("inner_mismatch_is_refused", "The inner extents must be equal.", "bad input",
         "--no-refusals"),
     Law("batch_mismatch_is_refused", "Batch extents must be equal or 1.", "bad input",

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from cellfold_laws.check.cases import Case
+from cellfold_laws.check.cases import Call, Case
 from cellfold_laws.check.catalogue import LAWS
 from cellfold_laws.check.judging.findings import Finding, finding, finding_id
 from cellfold_laws.check.judging.oracle import Fault, Oracle
@@ -28,16 +28,24 @@ class Failure:
     def id(self) -> str:
         return finding_id(self.case.op, self.case.dtype, self.fault.law)
 
+    @property
+    def call(self) -> Call:
+        return self.case.calls[self.fault.call]
+
 
 @dataclass
 class Investigation:
-    """`known` says whether an id has a finding. `history` is what the process ran before."""
+    """`known` says whether an id has a finding. `history` is what the process ran before.
+
+    Shrinking does not go to a failure that is `excluded`.
+    """
 
     target: Target
     oracle: Oracle
     timeout: float
     known: Callable[[str], bool]
     history: Sequence[Probe]
+    excluded: Callable[[Failure], bool] = lambda failure: False
 
     def explain(self, failure: Failure) -> Finding | str:
         """A new finding, or the id of the known one that accounts for this failure."""
@@ -87,7 +95,7 @@ class Investigation:
                 case = probe.build()
                 if fault := self._fails(case):
                     smaller = Failure(probe, case, fault)
-                    if into_known or not self.known(smaller.id):
+                    if (into_known or not self.known(smaller.id)) and not self.excluded(smaller):
                         failure = smaller
                         break
             else:

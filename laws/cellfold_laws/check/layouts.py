@@ -38,6 +38,8 @@ LAYOUTS = {
     "reversed_rows": ("reversed",),
     "reversed_columns": ("reversed",),
     "reversed_batch": ("reversed",),
+    "reversed_all": ("reversed",),
+    "channels_last": ("transposed", "permuted"),
 }
 FAMILIES = (
     "contiguous", "offset", "transposed", "window", "stepped", "reversed", "broadcast", "permuted",
@@ -136,6 +138,8 @@ def _order(layout: str, rank: int) -> list[int]:
         order.reverse()
     elif layout.startswith("transposed") and rank > 1:
         order[-2:] = order[-1], order[-2]
+    elif layout == "channels_last" and rank > 2:
+        order[1:] = rank - 1, *range(1, rank - 1)
     elif layout == "swapped_batch" and rank > 2:
         order[:2] = 1, 0
     return order
@@ -148,6 +152,8 @@ def _axes(layout: str, rank: int) -> list[int]:
         return [max(rank - 2, 0)]
     if layout.endswith("batch") or layout == "offset":
         return [0]
+    if layout.endswith("all"):
+        return list(range(rank))
     return list(range(rank)[-2:])
 
 
@@ -165,3 +171,12 @@ def lay_out(values: Array, layout: str, buffer: int) -> tuple[Array, View]:
     memory = np.full(math.prod(view.parent) + GUARD_CELLS, poison(values.dtype), values.dtype)
     view.of(memory)[...] = values
     return memory, view
+
+
+def lay_out_result(
+    shape: Shape, dtype: np.dtype[Any], layout: str, buffer: int, *, poisoned: bool
+) -> tuple[Array, View]:
+    """A buffer for `out`, full of poison or of a small number: some faults show on only one."""
+    view = view_in(layout, shape, buffer)
+    fill = poison(dtype) if poisoned else 11
+    return np.full(math.prod(view.parent) + GUARD_CELLS, fill, dtype), view

@@ -9,46 +9,64 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from cellfold_laws.check.accepting import Xfails
+from cellfold_laws.check.catalogue import LAWS, within
+from cellfold_laws.check.coverage import UNPLANNED
 from cellfold_laws.check.files import encoding, vectors
-from cellfold_laws.check.judging.findings import finding, finding_id
+from cellfold_laws.check.judging.findings import Finding, finding, finding_id
 from cellfold_laws.check.judging.oracle import Oracle
 from cellfold_laws.check.options import CheckError, Options, flag
+from cellfold_laws.check.probes.probe import Kind
 from cellfold_laws.check.report import Report, Skip
-from cellfold_laws.check.suites import note_unplanned, suites
-from cellfold_laws.check.targets.program import ProgramTarget
+from cellfold_laws.check.suites import note_plan, suites
+from cellfold_laws.check.targets.program import ABILITIES
+from cellfold_laws.usage import write_text
 
 #: Holds what each case is for. The program under test has no need of it.
 KEY = "judge.json"
-_ABILITIES = replace(ProgramTarget.abilities, threads=False)
+_ABILITIES = replace(ABILITIES, threads=False)
 _MOST_WORK = 2**25
 #: Options that change no case, so that `judge` may differ from `vectors` in them.
 _JUDGING = ("level", "fail_fast", "timeout", "budget", "arrays", "device")
 
 
 def write(folder: Path, options: Options) -> int:
-    """Returns the number of calls in the manifest."""
-    report = Report(str(folder), options)
+    """Returns the number of calls in the manifest. If it fails, the folder is left empty."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         if any(folder.iterdir()):
             raise CheckError(f"{folder} is not empty; replies to other vectors must not be in it")
-        writer, cases, digests = vectors.Writer(folder), [], {}
-        for suite in suites(_ABILITIES, report):
-            plan = [probe for probe in suite.plan() if math.prod(probe.size) <= _MOST_WORK]
-            note_unplanned(plan, suite.scope, report)
-            for case in (probe.build() for probe in plan):
-                cases.append({"ids": writer.add(case.calls), **encoding.encode(case, writer.store)})
-                for buffer in (buffer for call in set(case.calls) for buffer in call.buffers):
-                    digests[writer.store(buffer)] = _digest(encoding.to_bytes(buffer))
-        writer.finish()
-        key = {"format": vectors.FORMAT, "options": options.to_json(), "skipped": report.ruled_out}
-        (folder / KEY).write_text(json.dumps(key | {"digests": digests, "cases": cases}))
+        writer = vectors.Writer(folder)
+        try:
+            write_text(folder / KEY, json.dumps(_write(writer, options)), CheckError)
+        except BaseException:
+            writer.discard()
+            raise
     except OSError as error:
         raise CheckError(f"cannot write in {folder}: {error.strerror}") from None
     return len(writer.entries)
 
 
-def judge(folder: Path, given: Mapping[str, Any]) -> Report:
+def _write(writer: vectors.Writer, options: Options) -> dict[str, Any]:
+    """Returns the key."""
+    report = Report(str(writer.folder), options)
+    cases, digests = [], {}
+    for suite in suites(_ABILITIES, report):
+        plan = [probe for probe in suite.plan() if math.prod(probe.size) <= _MOST_WORK]
+        note_plan(plan, suite.scope, report)
+        for probe in plan:
+            case = probe.build()
+            entry = {"ids": writer.add(case.calls), **encoding.encode(case, writer.store)}
+            cases.append(entry | {"tells": sorted(probe.tells)})
+            for buffer in (buffer for call in set(case.calls) for buffer in call.buffers):
+                digests[writer.store(buffer)] = _digest(encoding.to_bytes(buffer))
+    writer.finish()
+    needs = [[*suite, *kind] for suite, each in report.coverage.items() for kind in each.untold]
+    key = {"format": vectors.FORMAT, "options": options.to_json(), "skipped": report.ruled_out}
+    return key | {"needs": needs, "digests": digests, "cases": cases}
+
+
+def judge(folder: Path, given: Mapping[str, Any], xfails: Xfails) -> Report:
     """`given` holds the options that the user named; the rest are those of the vectors."""
     try:
         key = json.loads((folder / KEY).read_bytes())
@@ -56,7 +74,7 @@ def judge(folder: Path, given: Mapping[str, Any]) -> Report:
             raise ValueError(
                 f"it has format {key['format']}, and this cellfold reads {vectors.FORMAT}"
             )
-        return _judge(folder, key, _agreed(key["options"], given))
+        return _judge(folder, key, _agreed(key["options"], given), xfails)
     except OSError as error:
         raise CheckError(f"cannot read {error.filename}: {error.strerror}") from None
     except CheckError:
@@ -77,7 +95,7 @@ def _agreed(saved: Mapping[str, Any], given: Mapping[str, Any]) -> Options:
     return asked
 
 
-def _judge(folder: Path, key: dict[str, Any], options: Options) -> Report:
+def _judge(folder: Path, key: dict[str, Any], options: Options, xfails: Xfails) -> Report:
     def fetch(name: str) -> bytes:
         data = vectors.inside(folder, name).read_bytes()
         if _digest(data) != key["digests"][name]:
@@ -85,21 +103,39 @@ def _judge(folder: Path, key: dict[str, Any], options: Options) -> Report:
         return data
 
     start = time.monotonic()
-    report = Report(str(folder), options, ruled_out=[Skip(*skip) for skip in key["skipped"]])
+    skipped = [Skip(*skip) for skip in key["skipped"]]
+    report = Report(str(folder), options, ruled_out=skipped, xfails=xfails)
+    for op, dtype, *kind in key.get("needs", ()):
+        report.coverage[op, dtype].untold[Kind(*kind)] = UNPLANNED
     oracle = Oracle.for_target("", options)
-    smallest: dict[str, tuple[int, Any]] = {}
+    #: For each id, a failure that no xfail covers if there is one, and of those the smallest.
+    best: dict[str, tuple[bool, int, Finding]] = {}
     for entry in key["cases"]:
         case = encoding.decode(entry, fetch)
+        tells = [Kind(*kind) for kind in entry.get("tells", ())]
         replies = [vectors.read_reply(folder, id_) for id_ in entry["ids"]]
-        report.count(case, replies)
         size = sum(buffer.size for call in case.calls for buffer in call.buffers)
-        for fault in oracle.faults(case, replies):
-            id_ = finding_id(case.op, case.dtype, fault.law)
-            if size < smallest.get(id_, (math.inf,))[0]:
+        hiding = None
+        for fault in (faults := oracle.faults(case, replies)):
+            id_, call = finding_id(case.op, case.dtype, fault.law), case.calls[fault.call]
+            asked = within(LAWS[fault.law].level, options.level)
+            if covered := asked and xfails.covers(id_, fault.symptom, call):
+                xfails.note_failure(id_, fault.symptom, call)
+                hiding = (id_, fault.symptom) if fault.spoils_the_case else hiding
+            if id_ not in best or (covered, size) < best[id_][:2]:
                 note = f"This is case {entry['ids'][fault.call]} of the manifest."
-                smallest[id_] = size, finding(case, fault, oracle, note)
-    for _, found in sorted(smallest.values(), key=lambda pair: pair[0]):
-        report.add(found)
+                best[id_] = covered, size, finding(case, fault, oracle, note)
+        if hiding:
+            report.hide((case.op, case.dtype), case.law, tells, *hiding)
+        else:
+            report.count(case, replies, tells)
+        if not faults and all(reply.status == "ok" for reply in replies):
+            xfails.note_pass(case)
+    for covered, _, found in sorted(best.values(), key=lambda entry: entry[1]):
+        if not covered and xfails.lists(found.id) and within(found.level, options.level):
+            report.add_uncovered(found, found.id)
+        else:
+            report.add(found)
     report.profiles, report.seconds = oracle.profiles, time.monotonic() - start
     return report
 

@@ -33,12 +33,14 @@ class Options:
     input_precision: str | None = None
     accumulator: str | None = None
     ranks: tuple[int, ...] = ()
+    axes: tuple[int, ...] = ()
     layouts: tuple[str, ...] = ()
     multiple_of: tuple[int, int, int] = (1, 1, 1)
     min_extent: int = 0
     max_extent: int | None = None
     no_refusals: bool = False
     no_broadcast: bool = False
+    no_in_place: bool = False
     level: str = "correct"
     fail_fast: bool = False
     effort: str = "default"
@@ -62,6 +64,9 @@ class Options:
             raise CheckError(
                 "--max-extent leaves nothing that --min-extent and --multiple-of allow"
             )
+        rank = max(options.ranks, default=HIGHEST_RANK)
+        if beyond := [axis for axis in options.axes if not -rank <= axis < rank]:
+            raise CheckError(f"--axes {beyond[0]}: no operand that --ranks allows has that axis")
         if options.out_arg and options.arrays == "jax":
             raise CheckError("--out-arg cannot go with --arrays jax, whose arrays are immutable")
         return options
@@ -69,14 +74,17 @@ class Options:
     def to_json(self) -> dict[str, Any]:
         return asdict(self) | {"multiple_of": dict(zip("mkn", self.multiple_of, strict=True))}
 
-    def fit(self, extent: int, axis: str) -> int:
-        """The nearest extent that the target takes on axis "m", "k" or "n"."""
-        step = self.multiple_of["mkn".index(axis)]
+    def fit(self, extent: int, axes: str) -> int:
+        """The nearest extent that the target takes on each of `axes`, which are m, k and n."""
+        step = math.lcm(*(self.multiple_of["mkn".index(axis)] for axis in axes))
         least = -(-max(self.min_extent, min(extent, 1)) // step) * step
         extent = -(-extent // step) * step
         if self.max_extent is not None:
             extent = min(extent, self.max_extent // step * step)
         return max(extent, least)
+
+    def longest(self, axes: str) -> int:
+        return self.fit(2**30, axes)
 
     def fit_batch(self, extent: int) -> int:
         return min(max(extent, min(self.min_extent, 1)), self.max_extent or extent + 1)
@@ -139,6 +147,11 @@ def _ranks(value: Any) -> tuple[int, ...]:
     return tuple(sorted(ranks))
 
 
+def _axes(value: Any) -> tuple[int, ...]:
+    words = ({"first": "0", "last": "-1"}.get(word.lower(), word) for word in _words(value))
+    return tuple(dict.fromkeys(map(_whole(-HIGHEST_RANK, HIGHEST_RANK - 1), words)))
+
+
 def _multiples(value: Any) -> tuple[int, ...]:
     if isinstance(value, Mapping):
         value = [f"{axis}={step}" for axis, step in value.items()]
@@ -161,12 +174,14 @@ _READERS: dict[str, Any] = {
     "input_precision": _one_of(FLOATS),
     "accumulator": _one_of(FLOATS),
     "ranks": _ranks,
+    "axes": _axes,
     "layouts": _some_of(FAMILIES),
     "multiple_of": _multiples,
     "min_extent": _whole(0, 1024),
     "max_extent": _whole(1),
     "no_refusals": bool,
     "no_broadcast": bool,
+    "no_in_place": bool,
     "level": _one_of(LEVELS),
     "fail_fast": bool,
     "effort": _one_of(EFFORTS),

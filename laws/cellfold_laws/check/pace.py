@@ -7,13 +7,14 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from cellfold_laws.check.probes.probe import Probe
+from cellfold_laws.check.probes.probe import Kind, Probe
 
 _ROUNDS = 5
 _BATCH = 32
 #: Seconds for one product, at worst: in a library's compiled loops, and in anything else.
 _COMPILED_RATE, _SLOWEST_RATE = 1e-8, 3e-5
-_EACH_LAW = 3  # Cases that a law gets even when the time is spent.
+#: Cases that each law and each kind of fault get although the others have had their time.
+_EACH_LAW, _EACH_KIND = 3, 2
 #: Past this many products, a kernel that holds them all at once would fill the memory. Such cases
 #: go only to a target that is too fast to be doing that.
 _HUGE, _FAST = 2**25 + 2**23, 2e9
@@ -26,10 +27,12 @@ class Pace:
     r times as large on each axis, it takes at most t times the product of the r that exceed 1.
     That holds for any nest of loops, whichever of them are the slow ones. It is far too gloomy
     where t was spent compiling, so a worst rate for each product caps it.
+
+    A few cases of each law and kind of fault may overrun `seconds`, unless it is `strict`.
     """
 
-    def __init__(self, seconds: float, timeout: float, *, compiled: bool) -> None:
-        self.seconds, self.timeout = seconds, timeout
+    def __init__(self, seconds: float, timeout: float, *, compiled: bool, strict: bool) -> None:
+        self.seconds, self.timeout, self.strict = seconds, timeout, strict
         self.rate = _COMPILED_RATE if compiled else None
         self._largest = 1, 0.0
         self.spent = 0.0
@@ -83,6 +86,7 @@ class Pace:
     def batches(self, plan: Sequence[Probe]) -> Iterator[list[Probe]]:
         """Each round admits dearer probes than the last, and may use half of the time left."""
         given: Counter[str] = Counter()
+        told: Counter[Kind] = Counter()
         opening = sorted(plan, key=lambda p: (p.law != "cells_are_exact", math.prod(p.size)))[:2]
         yield from ([probe] for probe in opening)
         waiting = [probe for probe in plan if not any(probe is early for early in opening)]
@@ -96,12 +100,17 @@ class Pace:
             batch: list[Probe] = []
             work, foreseen = 0, 0.0
             for probe in todo:
-                if self.spent >= limit and given[probe.law] >= _EACH_LAW:
+                rarest = min((told[kind] for kind in probe.tells), default=_EACH_KIND)
+                owed = given[probe.law] < _EACH_LAW or rarest < _EACH_KIND
+                owed &= not self.strict or self.spent < self.seconds
+                most = allowance if rarest else max(allowance, self.timeout / 4)
+                if self.spent >= limit and not owed:
                     (waiting if last else behind).append(probe)
-                elif (seconds := self.foresee(probe)) > allowance:
+                elif (seconds := self.foresee(probe)) > most:
                     waiting.append(probe)
                 else:
                     given[probe.law] += 1
+                    told.update(probe.tells)
                     batch.append(probe)
                     work += math.prod(probe.size)
                     foreseen += seconds
@@ -110,4 +119,4 @@ class Pace:
                         yield batch
                         batch, work, foreseen = [], 0, 0.0
             yield batch
-        self.left = waiting
+        self.left += waiting

@@ -1,19 +1,20 @@
 """What a check found, what it left out, and the level and verdict that follow from those."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from cellfold_laws.check.accepting import Xfails, describe
 from cellfold_laws.check.cases import Case, Reply
 from cellfold_laws.check.catalogue import LAWS, LEVELS, PRODUCTS, within
+from cellfold_laws.check.coverage import DECLINED, MASKED, MISSING, SLOW, THREADS, Coverage
 from cellfold_laws.check.formats import FORMATS
 from cellfold_laws.check.judging.findings import Finding
 from cellfold_laws.check.options import Options
 from cellfold_laws.check.probes import traits
+from cellfold_laws.check.probes.probe import Kind
 
-#: Why a planned case was not judged.
-DECLINED, MISSING, SLOW, MASKED = "declined", "missing", "slow", "masked"
 _NEARLY_ALL = 0.9
 #: The replies that leave a case unjudged, by its rule. Any exception refuses bad input.
 _DECLINES = {"refused": (), "exact_or_refused": ("unsupported", "refused")}
@@ -53,16 +54,31 @@ class Report:
     profiles: Sequence[str] = ()
     stale: list[str] = field(default_factory=list)
     seconds: float = 0.0
+    xfails: Xfails = field(default_factory=Xfails)
+    coverage: dict[tuple[str, str], Coverage] = field(default_factory=lambda: defaultdict(Coverage))
 
     def add(self, finding: Finding) -> None:
         if not self.has(finding.id):
             asked = within(finding.level, self.options.level)
+            finding.expected = asked and self.xfails.lists(finding.id)
             (self.findings if asked else self.beyond).append(finding)
 
-    def has(self, id_: str) -> bool:
-        return any(finding.id == id_ for finding in (*self.findings, *self.beyond))
+    def add_uncovered(self, finding: Finding, xfail: str) -> None:
+        """A failure that looks like an accepted one, but is not among its cases."""
+        cover = self.xfails.cover_of(xfail) or dict.fromkeys(self.xfails.failed[xfail], frozenset())
+        finding.message += f"\nThe xfail {xfail} covers only: {describe(cover)}."
+        self.findings = [*(f for f in self.findings if f.id != finding.id), finding]
 
-    def count(self, case: Case, replies: Sequence[Reply]) -> None:
+    def find(self, id_: str) -> Finding | None:
+        return next((f for f in (*self.findings, *self.beyond) if f.id == id_), None)
+
+    def expects(self, id_: str) -> bool:
+        return any(finding.id == id_ and finding.expected for finding in self.findings)
+
+    def has(self, id_: str) -> bool:
+        return self.find(id_) is not None
+
+    def count(self, case: Case, replies: Sequence[Reply], tells: Collection[Kind] = ()) -> None:
         """Notes whether the replies let the case be judged, and reads a trait from them."""
         statuses = Counter(reply.status for reply in replies)
         if case.trait:
@@ -75,12 +91,32 @@ class Report:
         tally = self.tallies[case.op, case.dtype, case.law]
         declines = _DECLINES.get(case.calls[0].rule, ("unsupported",))
         answered = sum(n for status, n in statuses.items() if status not in declines)
+        coverage = self.coverage[case.op, case.dtype]
         if statuses["missing"]:
             tally.leave(MISSING, next(r.message for r in replies if r.status == "missing"))
         elif answered < min(len(replies), 2):
             tally.leave(DECLINED, next(r.message for r in replies if r.status in declines))
+            coverage.leave(tells, DECLINED)
+            # A library's contract, not a flag, says what its other operations take.
+            coverage.tell(tells if self.library and case.op not in PRODUCTS else ())
         else:
             tally.judged += 1
+            coverage.tell(tells)
+
+    def leave(
+        self, suite: tuple[str, str], law: str, tells: Collection[Kind], how: str, why: str
+    ) -> None:
+        self.tallies[*suite, law].leave(how, why)
+        self.coverage[suite].leave(tells, how)
+
+    def hide(
+        self, suite: tuple[str, str], law: str, tells: Collection[Kind], xfail: str, symptom: str
+    ) -> None:
+        """A case that fails as an xfail expects has not passed."""
+        self.leave(suite, law, tells, MASKED, f"they fail as the xfail {xfail} expects")
+        found = self.find(xfail)
+        own = found.case.law if found else xfail.rpartition("/")[2]
+        self.coverage[suite].hide(tells, xfail, symptom, own)
 
     @property
     def cases(self) -> int:
@@ -88,6 +124,7 @@ class Report:
 
     def _suites(self) -> dict[tuple[str, str], dict[str, Tally]]:
         suites: dict[tuple[str, str], dict[str, Tally]] = defaultdict(dict)
+        suites.update((suite, {}) for suite, coverage in self.coverage.items() if coverage.untold)
         for (op, dtype, law), tally in self.tallies.items():
             suites[op, dtype][law] = tally
         return suites
@@ -95,7 +132,11 @@ class Report:
     def _lacks(self, laws: dict[str, Tally]) -> bool:
         """A library may have an operation for some dtypes only."""
         valid = [tally for law, tally in laws.items() if LAWS[law].kind != "bad input"]
-        return self.library and all(not t.judged and DECLINED in t.unjudged for t in valid)
+        return (
+            self.library
+            and bool(valid)
+            and all(not t.judged and DECLINED in t.unjudged for t in valid)
+        )
 
     def gaps(self, level: str) -> list[str]:
         """What keeps the run from vouching for `level`, although nothing may have failed."""
@@ -109,14 +150,26 @@ class Report:
             if missing := sum(t.unjudged[MISSING] for tallies in kinds.values() for t in tallies):
                 gaps.append(f"{op} {dtype}: {missing} cases have no reply")
                 continue
-            # A library's contract, not a flag, says what its other operations take.
             needed = [] if self.library and op not in PRODUCTS else filter(None, kinds)
             if untested := [kind for kind in needed if _untested(kinds[kind])]:
                 hints = {LAWS[law].flag for law in laws if LAWS[law].kind in untested} - {""}
                 flags = sorted({word for hint in hints for word in hint.split(" or ")})
                 hint = f"; if it is not meant to take them, see {', '.join(flags)}" * bool(flags)
                 gaps.append(f"{op} {dtype}: left untested: {', '.join(untested)}{hint}")
+            elif not self._refuted(level, op):
+                coverage = self.coverage[op, dtype]
+                # Bits that are the spec's come from one order, whatever the number of threads.
+                in_order = coverage.missing("bitwise") == [THREADS] and not self._refuted(
+                    "bitwise", op
+                )
+                untold = coverage.gaps(level, self.xfails, [THREADS] * in_order)
+                gaps += (f"{op} {dtype}: {gap}" for gap in untold)
         return gaps if suites else ["nothing was checked"]
+
+    def _refuted(self, level: str, op: str) -> bool:
+        """After such a finding, cases that would repeat it are not run."""
+        found = (f for f in (*self.findings, *self.beyond) if not f.expected)
+        return any(within(f.level, level) and op in (f.op, "chain") for f in found)
 
     def reaches(self, level: str) -> bool:
         broken = any(within(f.level, level) for f in (*self.findings, *self.beyond))
@@ -159,7 +212,6 @@ class Report:
 
 
 def _untested(tallies: Sequence[Tally]) -> bool:
-    """Cases that a reported fault hides do not count: that fault is the verdict on them."""
-    judged = sum(tally.judged for tally in tallies)
-    declined, slow = (sum(tally.unjudged[how] for tally in tallies) for how in (DECLINED, SLOW))
-    return declined > _NEARLY_ALL * (declined + judged) or (judged == 0 and slow > 0)
+    judged = sum(tally.judged + tally.unjudged[MASKED] for tally in tallies)
+    declined = sum(tally.unjudged[DECLINED] for tally in tallies)
+    return declined > _NEARLY_ALL * (declined + judged)

@@ -1,24 +1,27 @@
 """Runs the plans against a target."""
 
-import re
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from cellfold_laws.check import probes
+from cellfold_laws.check.accepting import Xfails
 from cellfold_laws.check.cases import Case, Reply
 from cellfold_laws.check.catalogue import LAWS, within
+from cellfold_laws.check.coverage import MASKED, SLOW
+from cellfold_laws.check.first_call import has_worked, require_callable
 from cellfold_laws.check.investigation import Failure, Investigation
-from cellfold_laws.check.judging.findings import finding, finding_id
+from cellfold_laws.check.judging.findings import Finding, finding, finding_id
 from cellfold_laws.check.judging.oracle import Oracle
-from cellfold_laws.check.options import CheckError, Options
+from cellfold_laws.check.options import Options
 from cellfold_laws.check.pace import Pace
 from cellfold_laws.check.probes.probe import Probe
 from cellfold_laws.check.probes.traits import Trait
-from cellfold_laws.check.report import MASKED, SLOW, Report, Skip
-from cellfold_laws.check.suites import Suite, note_unplanned, suites
-from cellfold_laws.check.targets.function import expected_call
+from cellfold_laws.check.report import Report, Skip
+from cellfold_laws.check.suites import Suite, note_plan, suites
 from cellfold_laws.check.targets.opening import Kernel, name_of, opened
 from cellfold_laws.check.targets.target import Target
 
@@ -28,20 +31,23 @@ Progress = Callable[[str, int, int], None]
 #: A law is given up after its cases have shown faults already reported this often, by this weight.
 _PATIENCE = 8
 _COSTLY = {"crashed": 2, "hung": 4}
+_COSTLY_LAWS = {"crashed": "no_crash", "hung": "no_hang"}
 _MOST_COSTLY = 48
 _TOO_SLOW = "too much for a target this slow; --budget and --timeout allow more"
-_UNCALLABLE = re.compile(r"(ImportError|ModuleNotFoundError|TypeError: .*\bargument)")
 
 
-def run(kernel: Kernel, options: Options, progress: Progress | None = None) -> Report:
+def run(
+    kernel: Kernel, options: Options, xfails: Xfails, progress: Progress | None = None
+) -> Report:
     start = time.monotonic()
     name = name_of(kernel) or getattr(kernel, "__qualname__", type(kernel).__name__)
     oracle = Oracle.for_target(name, options)
     with opened(kernel, options) as target, np.errstate(all="ignore"):
-        report = Report(name, options, target.abilities.library, target.abilities.versions)
-        history: list[Probe] = []
-        for suite in suites(target.abilities, report):
-            _SuiteRun(target, oracle, report, suite, history).run(progress)
+        abilities = target.abilities
+        report = Report(name, options, abilities.library, abilities.versions, xfails=xfails)
+        past = _Past(callable=abilities.library)
+        for suite in suites(abilities, report):
+            _SuiteRun(target, oracle, report, suite, past).run(progress)
             if options.fail_fast and report.findings:
                 report.ruled_out.append(Skip("all cases after the first finding", "--fail-fast"))
                 break
@@ -49,29 +55,33 @@ def run(kernel: Kernel, options: Options, progress: Progress | None = None) -> R
     return report
 
 
-def _did_the_work(case: Case, replies: Sequence[Reply]) -> bool:
-    """A refusal or an empty product is quick, and says nothing of the target's speed."""
-    full = all(all(view.shape) for view in case.calls[0].operands)
-    return full and all(reply.status == "ok" for reply in replies)
+@dataclass
+class _Past:
+    """Whether the target is known to be called rightly, and what its process has run."""
+
+    callable: bool
+    probes: list[Probe] = field(default_factory=list)
 
 
 class _SuiteRun:
-    """`history` lists the probes that the target's process has run since it started."""
-
     def __init__(
-        self, target: Target, oracle: Oracle, report: Report, suite: Suite, history: list[Probe]
+        self, target: Target, oracle: Oracle, report: Report, suite: Suite, past: _Past
     ) -> None:
-        self.target, self.oracle, self.report, self.history = target, oracle, report, history
-        self.suite, self.scope = suite, suite.scope
-        self.pace = Pace(suite.seconds, report.options.timeout, compiled=report.library)
+        self.target, self.oracle, self.report, self.past = target, oracle, report, past
+        self.suite, self.scope, self.xfails = suite, suite.scope, report.xfails
+        self.key = suite.scope.op, suite.scope.dtype
+        options = report.options
+        self.pace = Pace(
+            suite.seconds, options.timeout, compiled=report.library, strict=bool(options.budget)
+        )
         self.repeats: Counter[str] = Counter()
         self.hidden_by: dict[str, str] = {}
         self.costly = 0
 
     def run(self, progress: Progress | None) -> None:
         plan = self.suite.plan()
-        note_unplanned(plan, self.scope, self.report)
-        title, done = f"{self.scope.op} {self.scope.dtype}", 0
+        note_plan(plan, self.scope, self.report)
+        title, done = " ".join(self.key), 0
         for batch in self.pace.batches(plan):
             self._run_batch(batch)
             if self.report.options.fail_fast and self.report.findings:
@@ -81,86 +91,148 @@ class _SuiteRun:
                 progress(title, done, len(plan))
         for probe in filter(self._wanted, self.pace.left):
             self._leave(probe, SLOW, _TOO_SLOW)
+        if self.report.verdict != "refuted":
+            self._look_past_accepted_findings()
         if progress:
             progress(title, len(plan), len(plan))
 
+    def _look_past_accepted_findings(self) -> None:
+        """Where they hid every case of a kind, tries the kind again on whole blocks."""
+        coverage, plans = self.report.coverage[self.key], self.suite.round_plans()
+        level = self.report.options.level
+        while hidden := {k for k in coverage.missing(level) if coverage.untold[k] == MASKED}:
+            if (plan := next(plans, None)) is None:
+                return
+            self.costly = min(self.costly, _MOST_COSTLY - _PATIENCE)
+            telling = [p for p in probes.cheapest_telling(plan) if p.tells & hidden]
+            for batch in self.pace.batches(telling):
+                self._run_batch(batch)
+
     def _run_batch(self, batch: list[Probe]) -> None:
-        while batch := list(filter(self._wanted, batch)):
-            cases = [probe.build() for probe in batch]
-            answers = self.target.run(cases, self.pace.timeout)
-            done = list(zip(batch, cases, answers, strict=False))
-            batch = batch[len(done) :]
+        while built := [(p, case) for p in batch if self._wanted(p) and (case := self._case(p))]:
+            answers = self.target.run([case for _, case in built], self.pace.timeout)
+            done = [(*pair, replies) for pair, replies in zip(built, answers, strict=False)]
+            batch = [probe for probe, _ in built[len(done) :]]
             for group in [done] if self.target.timed_together else [[each] for each in done]:
-                worked = [probe for probe, case, replies in group if _did_the_work(case, replies)]
+                worked = [probe for probe, case, replies in group if has_worked(case, replies)]
                 self.pace.record(worked, sum(r.seconds for *_, replies in group for r in replies))
+                self.past.callable |= bool(worked)
             for probe, case, replies in done:
                 if replies[-1].status == "hung" and self.pace.excuses(probe):
                     self._leave(probe, SLOW, _TOO_SLOW)
                 elif self._wanted(probe):
                     self._judge(probe, case, replies)
 
+    def _case(self, probe: Probe) -> Case | None:
+        """None for one that would only repeat an accepted crash or hang."""
+        case = probe.build()
+        for symptom, law in _COSTLY_LAWS.items():
+            id_ = finding_id(*self.key, law)
+            if self.report.expects(id_) and self.xfails.foresees(id_, symptom, case):
+                self._hide(probe, id_, symptom)
+                return None
+        return case
+
     def _leave(self, probe: Probe, how: str, why: str) -> None:
         if probe.law != Trait.law:
-            self.report.tallies[probe.op, self.scope.dtype, probe.law].leave(how, why)
+            self.report.leave(self.key, probe.law, probe.tells, how, why)
+
+    def _hide(self, probe: Probe, id_: str, symptom: str) -> None:
+        if probe.law != Trait.law:
+            self.report.hide(self.key, probe.law, probe.tells, id_, symptom)
 
     def _wanted(self, probe: Probe) -> bool:
-        if self.report.options.fail_fast and self.report.findings:
+        """An accepted finding stops no law: its other cases may hold other faults."""
+        report = self.report
+        if report.options.fail_fast and report.findings:
             return False
         if self.costly >= _MOST_COSTLY:
             self._leave(probe, MASKED, "the target crashed or hung too often to go on")
-        elif self.repeats[probe.law] >= _PATIENCE:
+        elif self.repeats[probe.law] >= _PATIENCE and not report.expects(self.hidden_by[probe.law]):
             why = f"their failures came from a fault already reported, {self.hidden_by[probe.law]}"
             self._leave(probe, MASKED, why)
-        elif not within(level := LAWS[probe.law].level, self.report.options.level):
+        elif not within(level := LAWS[probe.law].level, report.options.level):
             # A level that was not asked for is explored only while it says something new.
-            found = (*self.report.findings, *self.report.beyond)
+            found = (*report.findings, *report.beyond)
             lower = any(not within(level, finding.level) for finding in found)
             return not lower and not any((f.law, f.op) == (probe.law, probe.op) for f in found)
         else:
-            return not self.report.has(finding_id(probe.op, self.scope.dtype, probe.law))
+            id_ = finding_id(probe.op, self.scope.dtype, probe.law)
+            return report.expects(id_) or not report.has(id_)
         return False
 
     def _judge(self, probe: Probe, case: Case, replies: Sequence[Reply]) -> None:
-        if not self.report.tallies and not self.report.library:
-            self._require_callable(replies[0])
-        self.report.count(case, replies)
         faults = self.oracle.faults(case, replies)
+        if not self.past.callable and any(f.symptom in ("refused", "crashed") for f in faults):
+            name, timeout = self.report.target, self.pace.timeout
+            require_callable(self.target, name, self.suite, replies[-1], timeout)
+            self.past.callable = True
+        hiding = None
         for fault in faults:
-            failure = Failure(probe, case, fault)
             if fault.symptom == "hung":
                 self.pace.timeout = self.pace.impatient
             if not within(LAWS[fault.law].level, self.report.options.level):
                 self.report.add(finding(case, fault, self.oracle))
-            elif not self.report.has(failure.id):
-                self._investigate(failure)
-            elif fault.symptom in _COSTLY:
-                self._repeated(failure, failure.id)
-        if any(fault.symptom in _COSTLY for fault in faults):
-            self.history.clear()
-        self.history.append(probe)
-
-    def _investigate(self, failure: Failure) -> None:
-        found = Investigation(
-            self.target, self.oracle, self.pace.timeout, self.report.has, self.history
-        ).explain(failure)
-        if isinstance(found, str) or self.report.has(found.id):
-            self._repeated(failure, found if isinstance(found, str) else found.id)
+            elif (id_ := self._account_for(Failure(probe, case, fault))) and fault.spoils_the_case:
+                hiding = id_, fault.symptom
+        if hiding:
+            self._hide(probe, *hiding)
         else:
-            self.report.add(found)
-            self.target.restart()
-            self.history.clear()
+            self.report.count(case, replies, probe.tells)
+        if not faults and all(reply.status == "ok" for reply in replies):
+            self.xfails.note_pass(case)
+        if any(fault.symptom in _COSTLY for fault in faults):
+            self.past.probes.clear()
+        self.past.probes.append(probe)
 
-    def _repeated(self, failure: Failure, cause: str) -> None:
+    def _account_for(self, failure: Failure) -> str | None:
+        """Makes sure that a finding explains the failure. Returns its id if an xfail covers it."""
+        id_, symptom = self._cause(failure), failure.fault.symptom
+        if not self.report.expects(id_):
+            return None
+        if not self.xfails.covers(id_, symptom, failure.call):
+            found = self._investigate(
+                failure, lambda _: False, lambda f: self.xfails.covers(id_, symptom, f.call)
+            )
+            assert isinstance(found, Finding)
+            if found.id == id_ or not self.xfails.covers(found.id, symptom, failure.call):
+                self.report.add_uncovered(found, id_)
+                return None
+            self.report.add(found)
+            id_ = found.id
+        self.xfails.note_failure(id_, symptom, failure.call)
+        return id_
+
+    def _cause(self, failure: Failure) -> str:
+        """The id of the finding, old or new, that a failure belongs to."""
+        law, symptom = failure.probe.law, failure.fault.symptom
+        if self.report.has(failure.id):
+            return self._repeated(failure, failure.id) if symptom in _COSTLY else failure.id
+        usual = self.hidden_by[law] if self.repeats[law] >= _PATIENCE else None
+        if usual and self.xfails.is_typical(usual, symptom, failure.call):
+            return usual
+        found = self._investigate(failure, self.report.has)
+        if isinstance(found, str) or self.report.has(found.id):
+            return self._repeated(failure, found if isinstance(found, str) else found.id)
+        self.report.add(found)
+        if found.expected and self.xfails.covers(found.id, symptom, found.call):
+            self.xfails.note_failure(found.id, symptom, found.call)
+        self.target.restart()
+        self.past.probes.clear()
+        return found.id
+
+    def _investigate(
+        self, failure: Failure, known: Callable[[str], bool],
+        excluded: Callable[[Failure], bool] = lambda _: False,
+    ) -> Finding | str:  # fmt: skip
+        return Investigation(
+            self.target, self.oracle, self.pace.timeout, known, self.past.probes, excluded
+        ).explain(failure)
+
+    def _repeated(self, failure: Failure, cause: str) -> str:
         weight = _COSTLY.get(failure.fault.symptom, 0)
+        weight //= 1 + self.report.expects(cause)
         self.costly += weight or 3 * cause.endswith("calls_are_independent")
         self.repeats[failure.probe.law] += weight or 1
         self.hidden_by[failure.probe.law] = cause
-
-    def _require_callable(self, first: Reply) -> None:
-        """Tells a function that cannot be called this way from one that is wrong."""
-        if first.status == "refused" and _UNCALLABLE.match(first.message):
-            call = expected_call(self.scope.op, self.report.options)
-            arrays = self.report.options.arrays
-            raise CheckError(
-                f"cannot call {self.report.target} as {call} on {arrays} arrays: {first.message}"
-            )
+        return cause

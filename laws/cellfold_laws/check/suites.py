@@ -1,20 +1,25 @@
 """Which operations and dtypes a target is checked on, and how much each of them gets."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from cellfold_laws.check import probes
 from cellfold_laws.check.catalogue import LAWS, OPERATIONS, PRODUCTS
+from cellfold_laws.check.coverage import SLOW, UNPLANNED
 from cellfold_laws.check.formats import DTYPES
 from cellfold_laws.check.options import CheckError, Options
 from cellfold_laws.check.probes.probe import Probe, Scope
+from cellfold_laws.check.probes.required import required
 from cellfold_laws.check.report import Report, Skip
 from cellfold_laws.check.targets.target import Abilities
 
 #: The seconds that a target may spend on a whole suite.
 _BUDGET = {"quick": 5.0, "default": 25.0, "deep": 600.0}
 _SECONDARY = 0.2
+_ROUND = ((1, 16, 1), (16, 16, 16), (1, 256, 1), (64, 64, 64), (1, 1024, 1))
+_OF_EVERY_OPERATION = {"size thresholds", "empty axes", "views", "thread counts"}
 
 
 class Suite(NamedTuple):
@@ -25,6 +30,15 @@ class Suite(NamedTuple):
 
     def plan(self) -> list[Probe]:
         return probes.plan(self.scope, self.share, self.links)
+
+    def round_plans(self) -> Iterator[list[Probe]]:
+        """Plans whose extents are whole blocks, which the fussiest kernel takes."""
+        options = self.scope.options
+        for blocks in _ROUND:
+            steps = tuple(map(math.lcm, options.multiple_of, blocks))
+            if max(steps) <= (options.max_extent or math.inf):
+                rounded = replace(options, multiple_of=steps, effort="default")  # type: ignore[arg-type]
+                yield probes.plan(replace(self.scope, options=rounded), 1.0, self.links)
 
 
 def suites(abilities: Abilities, report: Report) -> list[Suite]:
@@ -57,16 +71,23 @@ def _narrowed(options: Options, abilities: Abilities) -> Options:
     taken = [f for f in options.layouts or abilities.families if f in abilities.families]
     options = replace(options, layouts=("contiguous", *taken))
     if abilities.blas:
-        return replace(options, ranks=(2,), no_refusals=True, out_arg=True)
-    return options
+        return replace(options, ranks=(2,), no_refusals=True, out_arg=True, no_in_place=True)
+    return replace(options, out_arg=options.out_arg and abilities.out)
 
 
-def note_unplanned(plan: Sequence[Probe], scope: Scope, report: Report) -> None:
-    """Names the kinds of fault that a product's plan has no case for."""
-    if scope.op not in PRODUCTS or scope.usual is not None:
+def note_plan(plan: Sequence[Probe], scope: Scope, report: Report) -> None:
+    """Enters the kinds of fault that need a telling case, and names those that are ruled out."""
+    untold = report.coverage[scope.op, scope.dtype].untold
+    untold.update(dict.fromkeys(required(scope), UNPLANNED))
+    untold.update((kind, SLOW) for probe in plan for kind in probe.tells)
+    if scope.usual is not None or (report.library and scope.op not in PRODUCTS):
         return
-    planned = {LAWS[probe.law].kind for probe in plan} | {"", "plain cases", "rewritten operations"}
-    planned |= set() if scope.options.out_arg else {"output layout"}
+    planned = {LAWS[probe.law].kind for probe in plan} | {k.name for p in plan for k in p.tells}
+    planned |= {"", "rewritten operations"} | (
+        set() if scope.options.out_arg else {"output layout"}
+    )
+    if scope.op not in PRODUCTS:
+        planned |= {law.kind for law in LAWS.values()} - _OF_EVERY_OPERATION
     for level, verb in (("correct", "tested"), ("invariant", "varied")):
         kinds = dict.fromkeys(law.kind for law in LAWS.values() if law.level == level)
         if absent := [kind for kind in kinds if kind not in planned]:

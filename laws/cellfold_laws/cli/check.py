@@ -51,11 +51,13 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("what it takes").add_argument
     add("--ranks", **many, help="such as 2, or 1-3 (default: 1-5; for addmm, 2)")
+    add("--axes", **many, help="the axes that it works along, such as -1 (default: all)")
     add("--layouts", **many, help=f"{', '.join(FAMILIES)} (default: all)")
-    add("--multiple-of", **many, help="16 for M, K and N, or such as k=16,n=8")
+    add("--multiple-of", **many, help="16 for every extent, or such as k=16,n=8")
     add("--min-extent", metavar="N", help="1 rules out empty axes")
     add("--max-extent", metavar="N", help="the longest axis")
-    add("--no-broadcast", **switch, help="both operands must have the same batch axes")
+    add("--no-broadcast", **switch, help="operands must have the same shape, or batch axes")
+    add("--no-in-place", **switch, help="out must not be one of the operands")
     add("--no-refusals", **switch, help="it checks no shapes: send it no bad ones")
 
     add = parser.add_argument_group("for CI").add_argument

@@ -15,6 +15,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     given, outputs = api.split(check.flags_of(args))
-    report = offline.judge(args.folder, given)
+    report = offline.judge(args.folder, given, outputs.accepted())
     outputs.finish(report, "exec:COMMAND")
     return check.conclude(report)

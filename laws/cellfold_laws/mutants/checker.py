@@ -21,6 +21,13 @@ MUTANTS = [
         ("checker_ranges_are_useful",),
     ),
     Mutant(
+        "long_half_sums_stay_dense",
+        "cellfold_laws/check/probes/graph_values.py",
+        "exact_ranges(terms, SMALL, 1, self.room)",
+        "exact_ranges(terms, SMALL, 1, self.room * terms)",
+        ("checker_cases_are_exact",),
+    ),
+    Mutant(
         "cancelling_terms_counted_once",
         _RANGES,
         "// (2 * large)",

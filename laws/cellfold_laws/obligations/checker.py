@@ -13,6 +13,9 @@ from cellfold_laws.check import formats
 from cellfold_laws.check.judging import tolerance
 from cellfold_laws.check.options import Options
 from cellfold_laws.check.probes import ranges, values
+from cellfold_laws.check.probes.graph import Graph
+from cellfold_laws.check.probes.graph_values import SCALED, WIDE
+from cellfold_laws.check.probes.moves import Move
 from cellfold_laws.check.probes.probe import Scope
 from cellfold_laws.check.probes.product import Product
 from cellfold_laws.check.probes.product_calls import ALIASES
@@ -139,6 +142,29 @@ def _cases(draw: Draw) -> bool:
     return all(
         checker.checker_cases_are_exact(
             row, column, added, _NUMBERS[precision.inputs.name], _NUMBERS[each.name]
+        )
+        for each in dict.fromkeys(sums)
+    )
+
+
+@property_test(
+    checker.checker_cases_are_exact,
+    "the buffers of sums, in exact arithmetic; every kind of value, up to 2,100 terms",
+    cases=(40, 100, 2000),
+)
+def _sums(draw: Draw) -> bool:
+    dtype, _, accumulator = draw(_DECLARED, "dtype, inputs, accumulator")
+    scope = Scope("sum", dtype, Options(accumulator=accumulator, seed=draw(st.integers(0, 9))))
+    terms = draw(st.sampled_from([300, 1, 2, 7, 85, 86, 255, 700, 2100]), "terms")
+    kind = draw(st.sampled_from(["negative", "integers", "full", *WIDE, *SCALED]), "values")
+    probe = Graph(scope, (2, terms), (Move("sum", 1),), values=kind).but()
+    assume(probe is not None)
+    assert probe is not None
+    row = list(map(Fraction, formats.widen(probe.build().calls[0].values()[0])[-1].tolist()))
+    sums = [scope.precision.accumulator] + [scope.precision.stored] * (kind not in WIDE)
+    return all(
+        checker.checker_cases_are_exact(
+            row, [Fraction(1)] * terms, Fraction(0), _NUMBERS[dtype], _NUMBERS[each.name]
         )
         for each in dict.fromkeys(sums)
     )

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import pytest
 
+from cellfold_laws.check import probes
 from cellfold_laws.cli import main
 
 EXAMPLES = Path(__file__).parents[3] / "examples" / "checker"
@@ -24,6 +25,26 @@ class Outcome(NamedTuple):
     @property
     def laws(self):
         return [finding["law"] for finding in self.report["findings"]]
+
+
+PLANS = {}
+
+
+@pytest.fixture(autouse=True)
+def _plan_once(monkeypatch):
+    """Most tests of a wrong kernel would spend longer on the same plan than on the kernel."""
+    plan = probes.plan
+
+    def remembered(scope, share=1.0, links=()):
+        key = scope.op, scope.dtype, scope.options, scope.threads, scope.blas, share, tuple(links)
+        if scope.usual is not None:
+            return plan(scope, share, links)
+        PLANS[key] = PLANS.pop(key, None) or plan(scope, share, links)
+        if len(PLANS) > 8:
+            del PLANS[next(iter(PLANS))]
+        return PLANS[key]
+
+    monkeypatch.setattr(probes, "plan", remembered)
 
 
 @pytest.fixture

@@ -168,3 +168,66 @@ def narrow_minded(a, b):
     if not takes or any(n % 16 or not 0 < n <= 512 for n in (*a.shape, *b.shape)):
         raise SystemExit(1)
     return a @ b
+
+
+# Other operations.
+
+
+def in_blocks(x, axis, block):
+    """Widened, with the axis first."""
+    wide = np.moveaxis(x, axis, 0).astype(np.float32 if x.itemsize == 2 else x.dtype)
+    return np.split(wide, range(block, len(wide), block))
+
+
+@right(op="sum", dtype="bfloat16,float16")
+def sum_of_blocks_backwards(x, axis):
+    return np.asarray(sum(block.sum(0) for block in in_blocks(x, axis, 1000)[::-1])).astype(x.dtype)
+
+
+@right(op="sum", dtype="bfloat16", accumulator="bfloat16")
+def sum_in_bfloat16(x, axis):
+    return x.sum(axis)
+
+
+@right(op="sum", axes=1, ranks=2, multiple_of="k=8", layouts="contiguous")
+def sum_of_rows(x, block=8):
+    assert x.flags.c_contiguous
+    return x.reshape(len(x), x.shape[1] // block, block).sum(1).sum(1)
+
+
+@right(op="max", dtype="int32", axes="last", out_arg=True)
+def maximum_of_rows(x, axis, out):
+    assert axis == -1
+    out[...] = x.max(-1)
+
+
+@right(op="subtract", no_broadcast=True, no_refusals=True, multiple_of=8, out_arg=True)
+def flat_subtraction(a, b, out):
+    if not a.shape == b.shape == out.shape or a.size % 8:
+        raise SystemExit(1)
+    out.flat = a.ravel() - b.ravel()
+
+
+@right(op="divide", dtype="float16")
+def division(a, b):
+    return a / b
+
+
+@right(op="matmul_grads", dtype="bfloat16,float16", ranks="2-3", no_broadcast=True)
+def gradients(a, b, grad):
+    x, y, g = (each.astype(np.float32) for each in (a, b, grad))
+    return (g @ y.mT).astype(a.dtype), (x.mT @ g).astype(a.dtype)
+
+
+@right(out_arg=True, ranks=2)
+def refuses_to_work_in_place(a, b, out):
+    if np.may_share_memory(out, a) or np.may_share_memory(out, b):
+        raise ValueError("out overlaps an operand")
+    product = a @ b
+    out[...] = 0
+    out += product
+
+
+@right(ranks=1, multiple_of=8)
+def dot_of_whole_vectors(a, b):
+    return (a.reshape(len(a) // 8, 8) * b.reshape(len(a) // 8, 8)).sum()

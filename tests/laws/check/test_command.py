@@ -167,4 +167,4 @@ def test_a_finding_is_reported_even_if_its_case_cannot_be_saved(cellfold, kernel
 
 def test_an_error_inside_a_library_is_placed_in_the_users_file(cellfold, kernel):
     outcome = cellfold("check", kernel("return np.matmull(a, b)"), *SMALL, "--fail-fast")
-    assert "(at kernel.py:5)" in outcome.out
+    assert "(at kernel.py:5)" in outcome.err

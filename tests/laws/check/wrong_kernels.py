@@ -406,6 +406,131 @@ def wraps_a_bad_axis(x, axis):
     return x.sum(axis % x.ndim)
 
 
+# Long sums and maxima, in every dtype.
+
+
+def _first(x, axis, count):
+    return x.take(range(min(x.shape[axis], count)), axis)
+
+
+def _wide_sum(x, axis):
+    return x.astype(np.float32 if x.itemsize == 2 else x.dtype).sum(axis).astype(x.dtype)
+
+
+def _blocks(x, axis, block):
+    """With the axis first."""
+    return np.split(np.moveaxis(x, axis, 0), range(block, x.shape[axis], block))
+
+
+_LONG = LARGE, "accumulator_is_wide"
+QUICK = {"effort": "quick"}
+
+
+@wrong(*_LONG, op="sum", dtype="bfloat16", **QUICK)
+def stops_a_bfloat16_sum_after_4096(x, axis):
+    return _wide_sum(_first(x, axis, 4096), axis)
+
+
+@wrong(*_LONG, op="sum", dtype="float16", multiple_of=8, **QUICK)
+def stops_a_float16_sum_after_32768(x, axis):
+    return _wide_sum(_first(x, axis, 32768), axis)
+
+
+@wrong(LARGE, op="sum", dtype="bfloat16", accumulator="bfloat16", axes=-1, ranks=2, **QUICK)
+def stops_a_row_sum_after_4096(x):
+    return x[:, :4096].sum(1)
+
+
+@wrong("accumulator_is_wide", op="sum", dtype="bfloat16", **QUICK)
+def sums_in_bfloat16(x, axis):
+    return x.sum(axis)
+
+
+@wrong("accumulator_is_wide", op="sum", dtype="float16", **QUICK)
+def keeps_the_total_of_its_blocks_in_half(x, axis):
+    return sum(_wide_sum(block, 0) for block in _blocks(x, axis, 2048))
+
+
+@wrong("range_is_kept", op="sum", dtype="bfloat16")
+def sums_bfloat16_through_float16(x, axis):
+    return _wide_sum(x.astype(np.float32).astype(np.float16).astype(np.float32), axis).astype(
+        x.dtype
+    )
+
+
+@wrong(VIEWS, op="sum", **QUICK)
+def misreads_a_long_reversed_middle_axis(x, axis):
+    if x.ndim == 3 and axis % 3 == 1 and x.shape[1] >= 1024 and min(x.strides) < 0:
+        x = x[:, :, ::-1]
+    return x.sum(axis)
+
+
+@wrong("cells_are_exact", LARGE, op="max", **QUICK)
+def drops_the_last_partial_block_of_a_maximum(x, axis):
+    return _first(x, axis, x.shape[axis] // 1024 * 1024 or 1024).max(axis)
+
+
+@wrong(LARGE, op="max", dtype="int32", ranks=1)
+def skips_one_block_of_a_maximum(x, axis):
+    return np.delete(x, slice(41 * 1024, 42 * 1024), axis).max()
+
+
+@wrong("cells_are_exact", LARGE, op="max", dtype="bfloat16", **QUICK)
+def skips_the_last_lane_of_each_block(x, axis):
+    return np.delete(x, slice(511, None, 512), axis).max(axis)
+
+
+@wrong("cells_are_exact", LARGE, op="add", multiple_of=8, **QUICK)
+def adds_only_1024_elements(a, b):
+    result = a + b
+    result.flat[1024:] = 0
+    return result
+
+
+@wrong("cells_are_exact", op="multiply", dtype="int64", max_extent=64, ranks=3, **QUICK)
+def multiplies_only_65536_elements(a, b):
+    result = a * b
+    result.flat[65536:] = 0
+    return result
+
+
+@wrong(LARGE, op="slice", dtype="float16", **QUICK)
+def slices_at_most_8192(x, axis, start, count, step):
+    return x.take(start + step * (np.arange(count) % 8192), axis)
+
+
+@wrong(*_LONG, op="matmul_grads", dtype="bfloat16", ranks=2, **QUICK)
+def stops_a_gradient_after_4096_rows(a, b, grad):
+    x, y, g = (each.astype(np.float32) for each in (a, b, grad))
+    return (g @ y.T).astype(a.dtype), (x[:4096].T @ g[:4096]).astype(a.dtype)
+
+
+@wrong("accumulator_is_wide", dtype="float16", ranks=2, no_refusals=True, **QUICK)
+def keeps_the_total_of_blocks_of_k_in_half(a, b):
+    return sum(x.T @ y for x, y in zip(_blocks(a, 1, 512), _blocks(b, 0, 512), strict=True))
+
+
+# `out` as an operand.
+
+
+@wrong("out_may_be_an_operand", out_arg=True, **QUICK)
+def clears_out_first(a, b, out):
+    out[...] = 0
+    out += a @ b
+
+
+@wrong("out_may_be_an_operand", op="subtract", out_arg=True, **QUICK)
+def subtracts_in_two_steps(a, b, out):
+    np.broadcast_shapes(a.shape, b.shape)
+    out[...] = a
+    out -= b
+
+
+@wrong("out_is_written_by_strides", op="add", out_arg=True, **QUICK)
+def adds_into_a_transposed_out_by_rows(a, b, out):
+    (out.T if out.flags.f_contiguous else out).flat = a + b
+
+
 # Bits that move.
 
 
@@ -435,6 +560,14 @@ def has_a_path_for_transposed_b(a, b):
 @wrong("same_bits_any_threads", **_STABLE)
 def splits_k_among_threads(a, b):
     return _ordered(a, b, -1 if os.environ.get("OMP_NUM_THREADS") == "3" else 1)
+
+
+@wrong("same_bits_any_threads", op="sum", level="invariant", **QUICK)
+def splits_a_sum_into_one_cell_among_threads(x, axis):
+    split = x.ndim == 1 and x.size > 2**15 and os.environ.get("OMP_NUM_THREADS") != "1"
+    lines = np.moveaxis(x, axis, 0)
+    parts = np.array_split(lines, 1 + split)
+    return sum(np.add.accumulate(part)[-1] if len(part) else part.sum(0) for part in parts)
 
 
 # Crash or hang.

@@ -1,5 +1,6 @@
 """A saved counterexample: an .npz of the inputs' bytes and one JSON description, with no pickle."""
 
+import io
 import json
 import zipfile
 import zlib
@@ -13,6 +14,7 @@ from cellfold_laws.check.files import encoding
 from cellfold_laws.check.formats import Array
 from cellfold_laws.check.judging.oracle import PROFILES
 from cellfold_laws.check.options import CheckError, Options
+from cellfold_laws.usage import write_bytes
 
 FORMAT = 1
 _MOST_BYTES = 2**30
@@ -35,11 +37,9 @@ def save(path: Path, saved: Saved) -> None:
     description = {"format": FORMAT, "options": saved.options.to_json(), "profiles": saved.profiles}
     members["case"] = json.dumps(description | encoding.encode(saved.case, store)).encode()
     arrays = {name: np.frombuffer(data, np.uint8) for name, data in members.items()}
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        np.savez_compressed(path, **arrays)  # type: ignore[arg-type]
-    except OSError as error:
-        raise CheckError(f"cannot write {path}: {error.strerror}; see --save-dir") from None
+    archive = io.BytesIO()
+    np.savez_compressed(archive, **arrays)  # type: ignore[arg-type]
+    write_bytes(path, archive.getvalue(), CheckError)
 
 
 def load(path: Path) -> Saved:

@@ -7,6 +7,7 @@ import shlex
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from cellfold_laws.check.accepting import Xfails
 from cellfold_laws.check.files import casefile, xfails
 from cellfold_laws.check.options import CheckError
 from cellfold_laws.check.report import Report
@@ -38,6 +39,9 @@ class Outputs:
             return []
         return xfails.lines_of(Path(self.xfails_file))
 
+    def accepted(self) -> Xfails:
+        return xfails.read(self._xfails(), writing=self.write_xfails)
+
     def finish(self, report: Report, name: str | None) -> None:
         """`name` is the target as a command line names it, if one can."""
         self._save_cases(report, name)
@@ -45,23 +49,30 @@ class Outputs:
         if self.write_xfails and self.xfails_file is not None:
             lines = xfails.updated(lines, report)
             write_text(self.xfails_file, "\n".join(lines), CheckError)
-        xfails.apply(lines, report)
+        xfails.note_stale(lines, report)
         for place, form in ((self.json, conformance.as_json), (self.junit, conformance.as_junit),
                             (self.markdown, conformance.as_markdown)):  # fmt: skip
             if place is not None:
                 write_text(place, form(report), CheckError)
 
     def _save_cases(self, report: Report, name: str | None) -> None:
-        """Names tell targets and options apart, since many checks may share one folder."""
+        """Many checks may share one folder, and closures share one name.
+
+        So a file's name depends on what is in it, and on the pytest test that is running.
+        """
         stem = re.sub(r"\W+", "_", report.target.rpartition("/")[2])[-40:].strip("_")
-        tag = hashlib.sha256(ascii((report.target, report.options)).encode()).hexdigest()[:6]
+        check = ascii((report.target, report.options, os.environ.get("PYTEST_CURRENT_TEST")))
         for finding in report.findings:
+            digest = hashlib.sha256(ascii((check, finding.message, finding.profiles)).encode())
+            for buffer in (b for call in dict.fromkeys(finding.case.calls) for b in call.buffers):
+                digest.update(buffer.tobytes())
+            tag = digest.hexdigest()[:8]
             path = Path(self.save_dir, f"{stem}-{tag}-{finding.id.replace('/', '-')}.npz")
             options = replace(report.options, op=(finding.op,), dtype=(finding.dtype,))
             try:
                 casefile.save(path, casefile.Saved(finding.case, options, finding.profiles))
             except CheckError as error:  # The finding is worth more than its file.
-                finding.message += f"\nThe case is not saved: {error}"
+                finding.message += f"\nThe case is not saved: {error}; see --save-dir"
                 continue
             finding.path = str(path)
             if name is None:

@@ -56,6 +56,11 @@ class Writer:
         text = f'{{"format": {FORMAT}, "cases": [\n{cases}\n]}}\n'
         (self.folder / "manifest.json").write_text(text, encoding="utf-8")
 
+    def discard(self) -> None:
+        """Removes what it wrote, the file that it was writing included."""
+        for name in ("manifest.json", *(f"{i:05d}.in.bin" for i in range(self._count + 1))):
+            (self.folder / name).unlink(missing_ok=True)
+
 
 def write(folder: Path, calls: Iterable[Call]) -> list[str]:
     writer = Writer(folder)

@@ -1,16 +1,21 @@
-"""The file of findings that are known and accepted: one id to a line, and `#` for comments."""
+"""The file of findings that are known and accepted: one id to a line, and `#` for comments.
+
+A comment that starts with `covers:` says which cases the id is accepted for.
+"""
 
 import codecs
 import re
 from difflib import get_close_matches
 from pathlib import Path
 
+from cellfold_laws.check.accepting import Cover, Xfails, describe
 from cellfold_laws.check.catalogue import LAWS, OPERATIONS, within
 from cellfold_laws.check.formats import DTYPES
 from cellfold_laws.check.options import CheckError
 from cellfold_laws.check.report import Report
 
 _HEADER = "# Known findings of `cellfold check`, one id to a line."
+_COVERS = re.compile(r"#\s*covers\s*:([^#]*)", re.IGNORECASE)
 
 
 def lines_of(path: Path) -> list[str]:
@@ -24,6 +29,17 @@ def lines_of(path: Path) -> list[str]:
 
 def id_in(line: str) -> str:
     return re.sub(r"\s*/\s*", "/", line.partition("#")[0].strip())
+
+
+def read(lines: list[str], *, writing: bool) -> Xfails:
+    listed: dict[str, Cover | None] = {}
+    for line in filter(id_in, lines):
+        listed.setdefault(id_in(line), None)
+        for part in found[1].lower().split(";") if (found := _COVERS.search(line)) else ():
+            symptom, *met = re.split(r"\b(?:where|and)\b", part)
+            cover = {symptom.strip(): frozenset("".join(each.split()) for each in met)}
+            listed[id_in(line)] = (listed[id_in(line)] or {}) | cover
+    return Xfails(listed, writing)
 
 
 def _checked(id_: str, report: Report) -> bool:
@@ -49,11 +65,9 @@ def _why_not_an_id(text: str) -> str:
     return "not an id, which reads OP/DTYPE/LAW"
 
 
-def apply(lines: list[str], report: Report) -> None:
-    """Marks the listed findings as expected, and notes the lines that excuse nothing."""
+def note_stale(lines: list[str], report: Report) -> None:
+    """Notes the lines that excuse nothing."""
     listed = dict.fromkeys(filter(None, map(id_in, lines)))
-    for finding in report.findings:
-        finding.expected = finding.id in listed
     for id_ in (id_ for id_ in listed if not report.has(id_)):
         if not _is_id(id_):
             report.stale.append(f"{id_}: {_why_not_an_id(id_)}")
@@ -74,4 +88,11 @@ def updated(lines: list[str], report: Report) -> list[str]:
         kept.pop()
     listed = set(map(id_in, kept))
     new = [f"{f.id}  # {LAWS[f.law].statement}" for f in report.findings if f.id not in listed]
-    return [*(kept or [_HEADER]), *new, ""]
+    return [*(_with_cover(line, report) for line in (*(kept or [_HEADER]), *new)), ""]
+
+
+def _with_cover(line: str, report: Report) -> str:
+    if not (cover := report.has(id_in(line)) and report.xfails.cover_of(id_in(line))):
+        return line
+    id_, mark, comment = _COVERS.sub("", line).partition("#")
+    return f"{id_.rstrip()}  # covers: {describe(cover)}  {mark}{comment}".rstrip()

@@ -1,12 +1,13 @@
 """Names a likely cause, when a guess at the bug reproduces the wrong values or their pattern."""
 
 import math
+import re
 from collections.abc import Iterator
 
 import numpy as np
 
 from cellfold_laws.check.cases import Call, Case
-from cellfold_laws.check.catalogue import LAWS, PRODUCTS
+from cellfold_laws.check.catalogue import ALONG_AN_AXIS, LAWS, PRODUCTS, REDUCTIONS
 from cellfold_laws.check.formats import FORMATS, Array, differing_bits, narrow, widen
 from cellfold_laws.check.judging.oracle import Cells, Fault
 from cellfold_laws.check.judging.reference import CLOSED_FORMS
@@ -14,9 +15,10 @@ from cellfold_laws.check.judging.reference import CLOSED_FORMS
 _BY_LAW = {
     "accumulator_is_wide": "partial sums are rounded to fewer digits; if meant, say --accumulator",
     "calls_are_independent": "something is kept between calls, or threads race",
+    "out_may_be_an_operand": "out is written while it is still read; if meant, say --no-in-place",
     "results_untouched": "the result is a reused buffer, or a view of an operand",
     "same_bits_among_rows": "the order of summation is chosen by the number of rows",
-    "same_bits_any_threads": "K is split among the threads",
+    "same_bits_any_threads": "the terms of a sum are split among the threads",
 }
 
 
@@ -24,13 +26,19 @@ def likely_cause(case: Case, fault: Fault) -> str | None:
     call, law = case.calls[fault.call], LAWS[fault.law]
     if fault.symptom == "accepted":
         return f"the arguments are not checked; if meant, say {law.flag}"
+    if fault.symptom == "refused" and "numpy.ndarray" in fault.text:
+        return "it may want another library's arrays; if so, say --arrays torch or --arrays jax"
+    of_an_axis = case.op in ALONG_AN_AXIS and re.search(r"\b(axis|dim)\b", fault.text.lower())
+    if fault.symptom == "refused" and of_an_axis:
+        return "it may work along some axes only; if so, say --axes"
     if fault.symptom == "refused" and law.flag:
         batched = case.op in PRODUCTS and any(len(x.geometry[0]) != 2 for x in call.operands[:2])
         flag = f"--ranks, or else {law.flag}" if batched and "--ranks" not in law.flag else law.flag
         return f"it may not be meant for such input; if so, say {flag}"
-    if fault.symptom == "value" and fault.cells and case.op in PRODUCTS and len(case.calls) == 1:
+    if fault.cells and fault.symptom == "value" and call.rule != "exact_or_refused":
+        guess = _causes if case.op in PRODUCTS else _causes_in_a_reduction
         with np.errstate(all="ignore"):
-            if cause := next(_causes(call, fault.cells), None):
+            if len(case.calls) == 1 and (cause := next(guess(call, fault.cells), None)):
                 return cause
     return _BY_LAW.get(fault.law)
 
@@ -72,6 +80,19 @@ def _causes(call: Call, cells: Cells) -> Iterator[str]:
     if finite and 0 < (error := float(abs(got / expected - 1).max())) < 2**-6:
         kept = math.floor(-math.log2(error))
         yield f"only about {kept} digits are kept; if meant, say --input-precision or --accumulator"
+
+
+def _causes_in_a_reduction(call: Call, cells: Cells) -> Iterator[str]:
+    node, *others = call.nodes
+    if others or node.op not in REDUCTIONS:
+        return
+    lines = np.moveaxis(widen(call.values()[0]), node.arguments["axis"], -1)
+    terms = lines.shape[-1]
+    for kept in sorted({terms - 1, *(terms // 2**p * 2**p for p in range(1, 17))}, reverse=True):
+        if 0 < kept < terms:
+            guess = narrow(getattr(lines[..., :kept], node.op)(-1), call.dtype)
+            if np.array_equal(widen(guess), widen(cells.got)):
+                yield f"only the first {kept} of {terms} terms count"
 
 
 def _guesses(call: Call, operands: list[Array]) -> Iterator[tuple[str, list[Array]]]:

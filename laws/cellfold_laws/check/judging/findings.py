@@ -17,7 +17,7 @@ _SHOWN_CELLS = 16
 
 @dataclass
 class Finding:
-    """`path` and `replay` are set when the case is saved, and `expected` by the xfails file."""
+    """`path` and `replay` are set when the case is saved, and `expected` by an xfail."""
 
     op: str
     dtype: str
@@ -25,6 +25,7 @@ class Finding:
     message: str
     case: Case
     profiles: tuple[str, ...]
+    fault: Fault
     path: str | None = None
     replay: str | None = None
     expected: bool = False
@@ -36,6 +37,10 @@ class Finding:
     @property
     def level(self) -> str:
         return LAWS[self.law].level
+
+    @property
+    def call(self) -> Call:
+        return self.case.calls[min(self.fault.call, len(self.case.calls) - 1)]
 
 
 def finding_id(op: str, dtype: str, law: str) -> str:
@@ -55,7 +60,7 @@ def finding(case: Case, fault: Fault, oracle: Oracle, note: str = "") -> Finding
     if cause := likely_cause(case, fault):
         lines.append(f"Likely cause: {cause}.")
     message = "\n".join(filter(None, [*lines, note]))
-    return Finding(case.op, case.dtype, fault.law, message, case, tuple(oracle.profiles))
+    return Finding(case.op, case.dtype, fault.law, message, case, tuple(oracle.profiles), fault)
 
 
 def _inputs(call: Call) -> list[str]:
@@ -73,7 +78,11 @@ def _inputs(call: Call) -> list[str]:
     if len({view.buffer for view in call.operands}) < count:
         lines.append(f"{names[0]} and {names[1]} are views of one buffer")
     if call.out is not None:
-        lines.append(f"out: {call.dtype} {_placed(call.out)}")
+        shared = [
+            n for n, v in zip(names, call.operands, strict=True) if v.buffer == call.out.buffer
+        ]
+        place = "".join(f", in the memory of {name}" for name in shared[:1])
+        lines.append(f"out: {call.dtype} {_placed(call.out)}{place}")
     for node in call.nodes if not product or call.nodes[0].arguments else ():
         given = [names[i] for i in node.inputs] + [f"{k}={v!r}" for k, v in node.arguments.items()]
         names.append(f"y{len(names) - count}")

@@ -35,6 +35,11 @@ class Fault:
     call: int = 0
     cells: Cells | None = None
 
+    @property
+    def spoils_the_case(self) -> bool:
+        """A wrong dtype or a stray write leaves the values to be judged."""
+        return self.symptom != "dtype" and self.symptom not in LAWS
+
 
 @dataclass
 class Oracle:

@@ -41,7 +41,7 @@ class ClosedForms(numpy_lib.Adapter):
         stretched = tuple(axis for axis, e in enumerate(shape) if e != gradient.shape[axis])
         return np.asarray(gradient.sum(stretched)) if stretched else gradient
 
-    def sum(self, x: Any, axis: int) -> Any:
+    def sum(self, x: Any, axis: int, **out: Any) -> Any:
         terms = np.moveaxis(x, axis, 0)
         return np.add.accumulate(np.concatenate([np.zeros((1, *terms.shape[1:]), x.dtype), terms]))[
             -1

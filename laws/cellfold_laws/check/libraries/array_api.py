@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cellfold_laws.check.catalogue import ARITHMETIC
-from cellfold_laws.check.formats import DTYPES, Array
+from cellfold_laws.check.formats import DTYPES, Array, narrow
 from cellfold_laws.check.libraries.library import Library, index
 
 #: The function that an operation needs, where its name is another.
@@ -40,16 +40,20 @@ class ArrayApi(Library):
         self.adopt(np.zeros(1, np.float32))
 
     def adopt(self, buffer: Array) -> Any:
+        if buffer.dtype.name == "bfloat16":  # NumPy has none that another library must know.
+            return self.xp.asarray(self.adopt(buffer.astype(np.float32)), dtype=self.xp.bfloat16)
         return self.xp.asarray(buffer.copy(), **self.placement)
 
     def export(self, array: Any) -> Array:
+        if "bfloat16" in self.dtypes and array.dtype == self.xp.bfloat16:
+            return narrow(self.export(self.xp.asarray(array, dtype=self.xp.float32)), "bfloat16")
         if self.placement:
             return np.from_dlpack(array, device="cpu")
         return np.asarray(array) if hasattr(array, "__array__") else np.from_dlpack(array)
 
     def apply(self, op: str, inputs: Sequence[Any], **arguments: Any) -> Any:
         if op in ARITHMETIC:
-            return getattr(self.xp, op)(*inputs)
+            return getattr(self.xp, op)(*inputs, **arguments)
         return super().apply(op, inputs, **arguments)
 
     def matmul(self, a: Any, b: Any, **out: Any) -> Any:
@@ -91,8 +95,8 @@ class ArrayApi(Library):
         fill = {"constant_values": value} if mode == "constant" else {}
         return self.xp.pad(x, list(zip(before, after, strict=True)), mode=mode, **fill)
 
-    def sum(self, x: Any, axis: int) -> Any:
-        return self.xp.sum(x, axis=axis, dtype=x.dtype)
+    def sum(self, x: Any, axis: int, **out: Any) -> Any:
+        return self.xp.sum(x, axis=axis, dtype=x.dtype, **out)
 
-    def max(self, x: Any, axis: int) -> Any:
-        return self.xp.max(x, axis=axis)
+    def max(self, x: Any, axis: int, **out: Any) -> Any:
+        return self.xp.max(x, axis=axis, **out)

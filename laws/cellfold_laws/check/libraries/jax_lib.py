@@ -29,8 +29,6 @@ class Adapter(ArrayApi):
         self.device = jax.devices(kind)[int(number or 0)]
 
     def adopt(self, buffer: Array) -> Any:
-        if buffer.itemsize == 8 and not jax.config.jax_enable_x64:
-            jax.config.update("jax_enable_x64", True)
         return jax.device_put(buffer.copy(), self.device)
 
     def export(self, array: Any) -> Array:

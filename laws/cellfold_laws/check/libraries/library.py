@@ -30,6 +30,9 @@ class Library:
         if device != "cpu":
             raise CheckError(f"--device {device}: these arrays are on the CPU; see --arrays")
 
+    def try_device(self) -> None:
+        """Raises if nothing can be computed, where the library may lack a compiler or a driver."""
+
     def adopt(self, buffer: Array) -> Any:
         """A flat array of the library's own, holding a copy of `buffer`."""
         return buffer.copy()
@@ -65,7 +68,10 @@ class Library:
 
     def compute(self, call: Call, operands: Sequence[Any], out: Any) -> Any:
         if out is not None:
-            return self.apply("matmul", operands, out=out)
+            (node,) = call.nodes
+            return self.apply(
+                node.op, [operands[i] for i in node.inputs], **node.arguments, out=out
+            )
         return self.evaluate(call.nodes, operands)
 
     def evaluate(self, nodes: Sequence[Node], operands: Sequence[Any]) -> Any:

@@ -19,6 +19,9 @@ class Adapter(ArrayApi):
     def use(self, device: str) -> None:
         super(ArrayApi, self).use(device)
 
+    def adopt(self, buffer: Array) -> Any:
+        return buffer.copy()
+
     def export(self, array: Any) -> Array:
         return np.asarray(array)
 

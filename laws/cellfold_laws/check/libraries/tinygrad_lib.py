@@ -19,7 +19,9 @@ class Adapter(Library):
 
     def use(self, device: str) -> None:
         self.device = device.upper()
-        self.export(self.adopt(np.zeros(1, np.float32)))
+
+    def try_device(self) -> None:
+        self.export(self.adopt(np.zeros(2, np.float32)) + 1)
 
     def adopt(self, buffer: Array) -> Any:
         if buffer.dtype.name == "bfloat16":

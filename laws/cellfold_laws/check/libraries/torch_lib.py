@@ -1,6 +1,5 @@
 """PyTorch. Its tensors have no negative strides."""
 
-import operator
 from typing import Any
 
 import numpy as np
@@ -50,14 +49,14 @@ class Adapter(Library):
     def view(self, parent: Any, view: View) -> Any:
         return parent.as_strided(*view.geometry)
 
-    add, subtract = staticmethod(operator.add), staticmethod(operator.sub)
-    multiply, divide = staticmethod(operator.mul), staticmethod(operator.truediv)
+    add, subtract = staticmethod(torch.add), staticmethod(torch.sub)
+    multiply, divide = staticmethod(torch.mul), staticmethod(torch.div)
 
     def matmul(self, a: Any, b: Any, **out: Any) -> Any:
         return torch.matmul(a, b, **out)
 
-    def addmm(self, a: Any, b: Any, bias: Any) -> Any:
-        return torch.addmm(bias, a, b)
+    def addmm(self, a: Any, b: Any, bias: Any, **out: Any) -> Any:
+        return torch.addmm(bias, a, b, **out)
 
     def matmul_grads(self, a: Any, b: Any, grad: Any) -> Any:
         if not a.is_floating_point():
@@ -104,8 +103,8 @@ class Adapter(Library):
             raise NotImplementedError("replicate padding takes at most three axes")
         return torch.nn.functional.pad(x[None], widths, mode="replicate")[0]
 
-    def sum(self, x: Any, axis: int) -> Any:
-        return x.sum(axis, dtype=x.dtype)
+    def sum(self, x: Any, axis: int, **out: Any) -> Any:
+        return torch.sum(x, axis, dtype=x.dtype, **out)
 
-    def max(self, x: Any, axis: int) -> Any:
-        return x.amax(axis)
+    def max(self, x: Any, axis: int, **out: Any) -> Any:
+        return torch.amax(x, axis, **out)

@@ -1,9 +1,9 @@
 """A probe is a small description of a case: cheap to list, to price and to simplify."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -11,6 +11,24 @@ from cellfold_laws.check.cases import Case
 from cellfold_laws.check.formats import Precision
 from cellfold_laws.check.layouts import LAYOUTS
 from cellfold_laws.check.options import HIGHEST_RANK, Options
+
+#: An extent or a count of cells past this is a large one.
+LARGE = 4096
+#: The features that a probe should have, before they are fitted to what the target takes.
+Wish = dict[str, Any]
+T = TypeVar("T")
+
+
+class Kind(NamedTuple):
+    """A kind of fault, as the laws name it, and the part of it that one case can show."""
+
+    name: str
+    part: str = ""
+
+
+PLAIN = Kind("plain cases")
+ACCUMULATOR = Kind("lost precision", "in the accumulator")
+DIGITS = Kind("lost precision", "in the operands")
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +59,13 @@ class Scope:
         usual = (2,) if self.op == "addmm" else tuple(range(1, HIGHEST_RANK + 1))
         return self.options.ranks or usual
 
+    def spans_blocks(self, extent: int, axes: str) -> bool:
+        """Whether an extent is past any usual block, or as near to that as the target takes."""
+        return extent > min(256, self.options.longest(axes) // 2)
+
+    def starts_threads(self, work: int) -> bool:
+        return work > 2**15 or self.options.max_extent is not None
+
     def random(self, *stream: int) -> np.random.Generator:
         return np.random.default_rng([self.options.seed % 2**64, *stream])
 
@@ -59,6 +84,10 @@ class Probe(Protocol):
     def size(self) -> tuple[int, int, int, int]:
         """Four counts whose product is the work: batches and calls, then M, K and N."""
 
+    @property
+    def tells(self) -> frozenset[Kind]:
+        """The kinds of fault that the case would show. Too small a case shows none."""
+
     def build(self) -> Case: ...
 
     def plainer(self) -> Iterator["Probe"]:
@@ -66,6 +95,14 @@ class Probe(Protocol):
 
     def smaller(self) -> Iterator["Probe"]:
         """This probe with less in it, the boldest cuts first."""
+
+
+def pick(random: np.random.Generator, choices: Sequence[T]) -> T:
+    return choices[int(random.integers(len(choices)))]
+
+
+def view_kinds(layout: str, operand: str) -> set[Kind]:
+    return {Kind("views", f"{family} {operand}") for family in LAYOUTS[layout][-1:]}
 
 
 def lesser(extent: int) -> list[int]:

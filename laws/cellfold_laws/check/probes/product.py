@@ -7,19 +7,30 @@ from functools import cached_property
 from typing import Any
 
 from cellfold_laws.check.cases import Case
+from cellfold_laws.check.catalogue import LAWS
 from cellfold_laws.check.formats import Shape
 from cellfold_laws.check.layouts import view_in
 from cellfold_laws.check.probes import product_calls
-from cellfold_laws.check.probes.probe import Scope, lesser
+from cellfold_laws.check.probes.probe import (
+    ACCUMULATOR,
+    DIGITS,
+    LARGE,
+    PLAIN,
+    Kind,
+    Scope,
+    lesser,
+    view_kinds,
+)
 from cellfold_laws.check.probes.values import FOR_BITS, PRECISE
 
-LARGE = 4096
 _PLAIN = {
     "vary": "", "sequence": "", "alias": "", "special": "", "scale": "", "values": "integers",
-    "scaling": None,
+    "scaling": None, "in_place": "",
     "left": "contiguous", "right": "contiguous", "out": "contiguous", "bias": "row",
     "bias_layout": "contiguous", "vectors": "",
 }  # fmt: skip
+#: Values under which every term of a sum counts.
+_DENSE = ("integers", "positive", "negative")
 #: The layouts that each way of sharing a buffer puts the operands in.
 _APART = {
     "gram": {"right": "transposed"},
@@ -52,6 +63,8 @@ class Product:
     #: A kind of special value, its operand and its place, such as "nan a last".
     special: str = ""
     alias: str = ""
+    #: The operand that is `out` too: "a", "b" or "bias", or "view of a".
+    in_place: str = ""
     sequence: str = ""
     #: What changes between calls that must give the same bits.
     vary: str = ""
@@ -109,6 +122,7 @@ class Product:
         features = {
             "bits_match_the_spec": self.values in FOR_BITS,
             "integers_wrap": self.values == "wrapping",
+            "out_may_be_an_operand": self.in_place,
             "bias_broadcasts": self.bias != "row",
             "alpha_and_beta_scale": self.scaling,
             "calls_are_independent": self.sequence,
@@ -130,6 +144,38 @@ class Product:
             "every_tile_is_computed": any(e > s for e, s in zip(extents, least, strict=True)),
         }
         return next((law for law, present in features.items() if present), "cells_are_exact")
+
+    @cached_property
+    def tells(self) -> frozenset[Kind]:
+        scope, name = self.scope, LAWS[self.law].kind
+        extents = {"m": self.m, "k": self.k, "n": self.n}
+        if name == "thread counts":
+            rounds = self.values == "noisy" or scope.precision.integral
+            return frozenset([Kind(name)] * (rounds and scope.starts_threads(math.prod(self.size))))
+        if name in ("bad input", "empty axes") or LAWS[self.law].level != "correct":
+            return frozenset([Kind(name)])
+        # A product with an extent of 1 often has a path of its own.
+        if min(extents.values()) < 2 <= min(max(scope.ranks), scope.options.max_extent or 2):
+            return frozenset()
+        kinds = {PLAIN}
+        if name in ("remainder tiles", "size thresholds"):
+            for axis, extent in extents.items() if self.values in _DENSE else ():
+                if extent > LARGE:
+                    kinds.add(Kind("size thresholds", axis.upper()))
+                elif (
+                    scope.spans_blocks(extent, axis) and extent % 256 and name == "remainder tiles"
+                ):
+                    kinds.add(Kind(name, axis.upper()))
+        elif name == "views":
+            for side, layout, shape in zip("ab", (self.left, self.right), self.shapes, strict=True):
+                kinds |= view_kinds(layout, side) if view_in(layout, shape).strided else set()
+        elif name == "lost precision":
+            kinds |= {DIGITS} if self.values in ("full_left", "full_right") else set()
+            if self.values == "cancelling" and scope.spans_blocks(self.k, "k"):
+                kinds.add(ACCUMULATOR)
+        elif name:
+            kinds.add(Kind(name))
+        return frozenset(kinds)
 
     def build(self) -> Case:
         return Case(self.scope.op, self.law, tuple(product_calls.calls(self)))
@@ -195,8 +241,12 @@ def _fitted(p: Product) -> Product:
     for name in ("left", "right", "out", "bias_layout"):
         layout = getattr(p, name)
         fit[name] = layout if layout in scope.layouts and not p.alias else "contiguous"
-    if not options.out_arg or p.out.startswith("broadcast") or p.flaw:
+    if not options.out_arg or p.out.startswith("broadcast") or p.flaw or p.in_place:
         fit["out"] = "contiguous"
+    if p.in_place:  # The result must have the operand's shape.
+        same = "mkn" if p.alias else {"b": "mk", "bias": ""}.get(p.in_place, "kn")
+        fit |= dict.fromkeys(same, options.fit(k, same or "k"))
+        fit |= {"bias": "full"} if p.in_place == "bias" else {}
     if scope.op != "addmm":
         fit |= {"bias": "row", "bias_layout": "contiguous"}
     if p.alias or "broadcast" in fit["left"] + fit["right"]:
@@ -213,8 +263,13 @@ def _admitted(p: Product) -> Product | None:
     dense = p.alias or "broadcast" in p.left + p.right
     objections = (
         any(len(s) not in scope.ranks and (s or options.ranks) for s in p.shapes),
-        "a" in p.vectors and options.fit(1, "m") != 1,
-        "b" in p.vectors and options.fit(1, "n") != 1,
+        "a" in p.vectors and options.fit(1, "m") != 1 and scope.ranks != (1,),
+        "b" in p.vectors and options.fit(1, "n") != 1 and scope.ranks != (1,),
+        options.no_broadcast and p.bias != "row" and not scope.blas,
+        p.in_place and (options.no_in_place or not options.out_arg),
+        p.in_place and (p.vectors or p.left_batch != p.right_batch or p.sequence or p.vary),
+        p.in_place == "bias" and scope.op != "addmm",
+        p.in_place and "broadcast" in p.left + p.right + p.bias_layout,
         options.no_broadcast and p.left_batch != p.right_batch and p.flaw != "batch",
         p.flaw and options.no_refusals,
         p.flaw == "inner" and p.k == p.other_k,

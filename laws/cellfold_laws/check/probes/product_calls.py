@@ -10,7 +10,7 @@ from numpy.random import Generator
 
 from cellfold_laws.check.cases import Call, Node, Rule
 from cellfold_laws.check.formats import Array, narrow
-from cellfold_laws.check.layouts import View, lay_out, sliced, view_in
+from cellfold_laws.check.layouts import View, lay_out, lay_out_result, sliced, view_in
 from cellfold_laws.check.probes import ranges, values
 
 if TYPE_CHECKING:
@@ -21,7 +21,6 @@ BIASES = ("row", "full", "column", "one_row", "scalar")
 #: Each sequence, and the number of its calls.
 SEQUENCES = {"twice": 2, "refill": 5, "grow": 5, "reshape": 4, "several": 40, "many": 300}
 _VARIED = {"every_call": 6, "among_rows": 6, "among_batches": 4, "any_layout": 2, "any_threads": 3}
-_SLIGHT = 11  # An `out` is prefilled with this or with poison: some faults show on only one.
 
 
 def count(p: "Product") -> int:
@@ -129,7 +128,7 @@ def _rule(p: "Product") -> Rule:
         return "bits"
     if p.values in ("rough", "noisy"):
         return "bounded"
-    optional = p.values == "wrapping" or p.bias != "row"
+    optional = p.values == "wrapping" or p.bias != "row" or p.in_place
     return "exact_or_refused" if optional else "exact"
 
 
@@ -141,9 +140,13 @@ def _call(p: "Product", operands: list[Array]) -> Call:
 
 def assemble(p: "Product", buffers: list[Array], views: list[View]) -> Call:
     out = None
-    if p.scope.options.out_arg:
-        buffer, out = lay_out(np.zeros(p.result_shape, buffers[0].dtype), p.out, len(buffers))
-        buffer[:] = buffer[-1] if p.seed % 2 else _SLIGHT
+    if p.in_place == "view of a":  # Another object, which `out is a` does not notice.
+        out = replace(views[0], steps=(*views[0].steps, sliced(0, 0, views[0].shape[0])))
+    elif p.in_place:
+        out = views[("a", "b", "bias").index(p.in_place)]
+    elif p.scope.options.out_arg:
+        place = p.result_shape, buffers[0].dtype, p.out, len(buffers)
+        buffer, out = lay_out_result(*place, poisoned=p.seed % 2 == 1)
         buffers = [*buffers, buffer]
     arguments = dict(zip(("alpha", "beta"), p.scaling or (), strict=False))
     node = Node("addmm" if len(views) == 3 else "matmul", tuple(range(len(views))), arguments)

@@ -2,17 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import cycle, product
-from typing import Any, TypeVar
+from typing import Any
 
 from numpy.random import Generator
 
 from cellfold_laws.check.formats import Shape
 from cellfold_laws.check.layouts import LAYOUTS
+from cellfold_laws.check.probes.probe import Wish, pick
 from cellfold_laws.check.probes.product_calls import ALIASES, BIASES
 from cellfold_laws.check.probes.values import FOR_BITS, PATTERNED, PRECISE, SCALES, SPECIALS
-
-Wish = dict[str, Any]
-T = TypeVar("T")
 
 _VIEWS = tuple(LAYOUTS)[1:]
 _TILES = (8, 16, 24, 32, 48, 64, 96, 128, 192, 256)
@@ -36,6 +34,20 @@ def _at(m: int, k: int, n: int, /, **features: Any) -> Wish:
 
 def _batched(left: Shape, right: Shape) -> Wish:
     return {"left_batch": left, "right_batch": right}
+
+
+def core() -> Iterator[Wish]:
+    """What no effort leaves out: each threshold, in every dtype, and sums of many blocks."""
+    for size in (259, 4099, 65539):
+        for kind in ("integers", "positive", "full_left")[: 2 + (size > 259)]:
+            yield from (_at(*e, values=kind) for e in ((size, 2, 2), (2, size, 3), (2, 2, size)))
+    yield from (_at(5, k, 6, values="cancelling") for k in (37, 259, 1031, 4099))
+    yield _at(2, 65539, 3, values="cancelling")
+    yield from (_at(1, k, 1, values="cancelling", vectors="ab") for k in (259, 4099))
+    for operand, size in product(("a", "b", "view of a", "bias"), (3, 40, 300)):
+        yield _at(size, size, size, in_place=operand)
+    yield from (_at(*e, vary="any_threads") for e in ((67, 131, 69), (2, 70001, 2), (4099, 5, 3)))
+    yield _at(1, 70001, 1, vary="any_threads", values="noisy", vectors="ab")
 
 
 def sweep() -> Iterator[Wish]:
@@ -172,6 +184,11 @@ def _memory() -> Iterator[Wish]:
         yield from (_at(size, size, size, alias=alias), _at(size, size + 2, size, alias=alias))
         yield _at(size + 1, size, size - 1, alias=alias)
     yield from (_at(3, 3, 3, alias=alias, **_batched((2,), (2,))) for alias in ALIASES)
+    for operand in ("a", "b", "bias"):
+        yield from (_at(*extents, in_place=operand) for extents in ((1, 9, 7), (4099, 5, 5)))
+        yield _at(5, 5, 5, in_place=operand, left="transposed", right="window")
+        yield _at(4, 4, 4, in_place=operand, **_batched((3,), (3,)))
+    yield _at(9, 9, 9, in_place="a", alias="same")
     for sequence in ("twice", "refill", "grow", "reshape"):
         for extents in (*_PATHS[:4], *_PATHS[6:], (140, 150, 160), *_LARGE_PATHS[:3]):
             yield _at(*extents, sequence=sequence)
@@ -233,10 +250,6 @@ def _stability() -> Iterator[Wish]:
     yield from (_at(*extents, values="bits") for extents in (*shapes, *_LARGE_PATHS[:7]))
     for vectors in _VECTORS:
         yield _at(5, 70, 6, values="bits", vectors=vectors, **_batched((2, 1), (3,)))
-
-
-def pick(random: Generator, choices: Sequence[T]) -> T:
-    return choices[int(random.integers(len(choices)))]
 
 
 def _extent(random: Generator) -> int:

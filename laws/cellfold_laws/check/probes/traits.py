@@ -9,7 +9,7 @@ import numpy as np
 from cellfold_laws.check.cases import Case
 from cellfold_laws.check.formats import Array, Format, narrow, widen
 from cellfold_laws.check.layouts import lay_out
-from cellfold_laws.check.probes.probe import Probe, Scope
+from cellfold_laws.check.probes.probe import Kind, Probe, Scope
 from cellfold_laws.check.probes.product import Product
 from cellfold_laws.check.probes.product_calls import assemble
 
@@ -83,6 +83,7 @@ class Trait:
     name: str
     host: Product
     law = "no_crash"
+    tells = frozenset[Kind]()
 
     @property
     def op(self) -> str:

@@ -95,7 +95,7 @@ def draw(
     numbers = full_integers if kind in PRECISE else nonzero_integers
     a, b = numbers(random, left, a_limit), numbers(random, right, b_limit)
     a, b = _patterned(random, kind, a, b)
-    b = _thinned(random, b, kept if single else kept - spare)
+    b = thinned(random, b, kept if single else kept - spare)
     operands = Operands(a, b, 0 if single else a_limit * b_limit)
     if mirrored:
         operands.left, operands.right = b.swapaxes(-1, -2), a.swapaxes(-1, -2)
@@ -125,7 +125,7 @@ def _patterned(random: Generator, kind: str, a: Array, b: Array) -> tuple[Array,
     return a, b
 
 
-def _thinned(random: Generator, b: Array, kept: int) -> Array:
+def thinned(random: Generator, b: Array, kept: int) -> Array:
     """Leaves `kept` terms in each column. The columns take turns, from the two ends of K inward."""
     terms, columns = b.shape[-2:]
     if kept >= terms:
@@ -167,7 +167,7 @@ def _cancelling(random: Generator, left: Shape, right: Shape, precision: Precisi
     a, b = nonzero_integers(random, left, 1), nonzero_integers(random, right, 1)
     pairs = ranges.cancelling_pairs(left[-1], root * root, room)
     _pair_up(random, a, b, pairs, root)
-    return Operands(a, _thinned(random, b, room))
+    return Operands(a, thinned(random, b, room))
 
 
 def _pair_up(random: Generator, a: Array, b: Array, pairs: int, factor: int) -> None:

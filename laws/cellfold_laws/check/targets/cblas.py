@@ -1,7 +1,8 @@
-"""A `cblas_sgemm` or `cblas_dgemm` symbol as a target. This runs in the child process."""
+"""A BLAS `sgemm` or `dgemm`, CBLAS or Fortran, as a target. This runs in the child process."""
 
 import ctypes
 import ctypes.util
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,12 @@ from cellfold_laws.check.options import CheckError
 
 FAMILIES = ("contiguous", "offset", "transposed", "window")
 _ROW_MAJOR, _COLUMN_MAJOR, _AS_IS, _TRANSPOSED = 101, 102, 111, 112
+#: BLAS routines that take other numbers or other arguments.
+_OTHER_ROUTINE = re.compile(
+    r"(^|_)([czhb]|s[bhc]|dz)gemm|gemm(t|3m|_(batch|pack|compute|[a-z]+\d+[a-z]+\d))"
+    r"|(^|_)[sdcz](gemv|symm|syrk|syr2k|hemm|trmm|trsm|dot|axpy|ger)|cblas_(?!.*gemm)"
+)
+_FORTRAN = re.compile(r"(?!.*cblas).*(gemm(_|_?64_|_64)$|GEMM(_?64)?_?$)")
 
 
 class Gemm:
@@ -19,49 +26,66 @@ class Gemm:
 
     The layout of `out` chooses between row-major and column-major. A plain product is asked for
     with beta = 0, on an `out` full of junk that must not be read.
+
+    No name tells whether a BLAS has 32-bit or 64-bit integers. Each is passed as a whole word,
+    which holds the same number for a routine that reads only its low half.
     """
 
     def __init__(self, library: str, symbol: str, dtypes: Sequence[str]) -> None:
-        path = str(Path(library).resolve()) if Path(library).is_file() else library
-        try:
-            handle = ctypes.CDLL(path)
-        except OSError as error:
-            # Without its development package, a system has only the versioned name.
-            versioned = ctypes.util.find_library(library.removeprefix("lib").removesuffix(".so"))
-            if versioned is None or "/" in library:
-                raise CheckError(f"cannot load {library}: {error}") from None
-            handle = ctypes.CDLL(versioned)
+        handle = _load(library)
         if not hasattr(handle, symbol):
             raise CheckError(f"{library} has no symbol {symbol!r}")
-        named = "float64" if "dgemm" in symbol else "float32" if "sgemm" in symbol else None
+        name = symbol.lower()
+        if _OTHER_ROUTINE.search(name):
+            raise CheckError(f"of a BLAS, only sgemm and dgemm can be checked, not {symbol}")
+        named = "float64" if "dgemm" in name else "float32" if "sgemm" in name else None
         self.dtype = named or (dtypes[0] if dtypes else "float32")
         if self.dtype not in ("float32", "float64") or set(dtypes) - {self.dtype}:
             raise CheckError(f"--dtype {','.join(dtypes)}: {symbol} cannot be called with it")
-        real = ctypes.c_double if self.dtype == "float64" else ctypes.c_float
-        size = ctypes.c_int64 if symbol.rstrip("_").endswith("64") else ctypes.c_int
-        matrix = (ctypes.c_void_p, size)
+        self.real = ctypes.c_double if self.dtype == "float64" else ctypes.c_float
+        self.fortran = bool(_FORTRAN.match(symbol)) or (
+            symbol in ("sgemm", "dgemm") and hasattr(handle, symbol + "_")
+        )
         self.routine = getattr(handle, symbol)
         self.routine.restype = None
-        self.routine.argtypes = [
-            *[ctypes.c_int] * 3, *[size] * 3, real, *matrix, *matrix, real, *matrix,
-        ]  # fmt: skip
 
     def __call__(self, call: Call, operands: Sequence[Any], out: Any) -> None:
         a, b, *bias = operands
         scaling = {"alpha": 1, "beta": len(bias)} | call.nodes[0].arguments
+        alpha, beta = self.real(scaling["alpha"]), self.real(scaling["beta"])
         if bias:
             out[...] = bias[0]
         assert call.out is not None
-        stored = [
-            _storage(view.geometry[0], view.geometry[1]) for view in (*call.operands[:2], call.out)
-        ]
+        stored = [_storage(*view.geometry[:2]) for view in (*call.operands[:2], call.out)]
         by_columns = stored[2][0]
-        flags = [_AS_IS if columns == by_columns else _TRANSPOSED for columns, _ in stored[:2]]
-        self.routine(
-            _COLUMN_MAJOR if by_columns else _ROW_MAJOR, *flags, *out.shape, a.shape[1],
-            scaling["alpha"], _address(a), stored[0][1], _address(b), stored[1][1],
-            scaling["beta"], _address(out), stored[2][1],
-        )  # fmt: skip
+        turned = [columns != by_columns for columns, _ in stored[:2]]
+        word = ctypes.c_ssize_t
+        m, n, k = map(word, (*out.shape, a.shape[1]))
+        left, right, result = (
+            (_address(x), word(leading))
+            for x, (_, leading) in zip((a, b, out), stored, strict=True)
+        )
+        if not self.fortran:
+            order = word(_COLUMN_MAJOR if by_columns else _ROW_MAJOR)
+            flags = [word(_TRANSPOSED if turn else _AS_IS) for turn in turned]
+            self.routine(order, *flags, m, n, k, alpha, *left, *right, beta, *result)
+            return
+        if not by_columns:  # Fortran has only columns, so it is asked for `b.T @ a.T`.
+            m, n, left, right, turned = n, m, right, left, turned[::-1]
+        given = (m, n, k, alpha, *left, *right, beta, *result)
+        pointers = [x if isinstance(x, ctypes.c_void_p) else ctypes.byref(x) for x in given]
+        self.routine(*(b"T" if turn else b"N" for turn in turned), *pointers, word(1), word(1))
+
+
+def _load(library: str) -> ctypes.CDLL:
+    try:
+        return ctypes.CDLL(str(Path(library).resolve()) if Path(library).is_file() else library)
+    except OSError as error:
+        # Without its development package, a system has only the versioned name.
+        versioned = ctypes.util.find_library(library.removeprefix("lib").removesuffix(".so"))
+        if versioned is None or "/" in library:
+            raise CheckError(f"cannot load {library}: {error}") from None
+        return ctypes.CDLL(versioned)
 
 
 def _storage(shape: Sequence[int], strides: Sequence[int]) -> tuple[bool, int]:
@@ -71,5 +95,5 @@ def _storage(shape: Sequence[int], strides: Sequence[int]) -> tuple[bool, int]:
     return True, max(strides[1], shape[0], 1)
 
 
-def _address(array: Array) -> int:
-    return int(array.ctypes.data)
+def _address(array: Array) -> ctypes.c_void_p:
+    return ctypes.c_void_p(array.ctypes.data)

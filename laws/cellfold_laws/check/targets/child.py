@@ -9,6 +9,7 @@ import signal
 import sys
 import threading
 import time
+import warnings
 from typing import IO, Any
 
 _PR_SET_PDEATHSIG = 1
@@ -20,15 +21,18 @@ def send(pipe: IO[bytes], message: Any) -> None:
 
 
 def serve(requests: IO[bytes], replies: IO[bytes], source: Any, options: Any) -> None:
+    from cellfold_laws.check.cases import one_line
     from cellfold_laws.check.options import CheckError
     from cellfold_laws.check.targets.host import Host, describe
 
     _follow_parent()
+    # The checker's infinities are meant, whatever filter came from pytest or the environment.
+    warnings.simplefilter("ignore")
     faulthandler.enable(2, all_threads=False)
     try:
         host = Host(source, options)
     except BaseException as error:
-        send(replies, str(error) if isinstance(error, CheckError) else describe(error))
+        send(replies, one_line(str(error)) if isinstance(error, CheckError) else describe(error))
         return
     send(replies, host.abilities)
     with contextlib.suppress(EOFError):
@@ -57,9 +61,7 @@ def main() -> None:
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    sys.path[:], cores = pickle.load(requests)
-    if cores and hasattr(os, "sched_setaffinity"):
-        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
+    sys.path[:] = pickle.load(requests)
     serve(requests, replies, *pickle.load(requests))
 
 

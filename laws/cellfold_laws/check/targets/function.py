@@ -3,6 +3,7 @@
 import importlib
 import importlib.util
 import inspect
+import re
 import sys
 from collections.abc import Callable, Sequence
 from functools import reduce
@@ -12,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from cellfold_laws.check.cases import Call
+from cellfold_laws.check.catalogue import ALONG_AN_AXIS
 from cellfold_laws.check.libraries.library import Library, signature
 from cellfold_laws.check.options import CheckError, Options
 
@@ -49,29 +51,52 @@ def expected_call(op: str, options: Options) -> str:
     return f"f({_PARAMETERS.get(op, 'a, b')}{extras})"
 
 
-def require_signature(function: Any, op: str, options: Options) -> None:
-    if not callable(function):
-        raise CheckError(f"the target is a {type(function).__name__}, not a function")
+def _mismatch(function: Any, op: str, options: Options, fewer: int = 0) -> str | None:
+    """Why the function cannot take the arguments of `op`, or `fewer` than those."""
     try:
         declared = inspect.signature(function, follow_wrapped=False)
     except (TypeError, ValueError):
-        return
+        return None
     keywords = ["mode", "value"] * (op == "pad") + ["out"] * options.out_arg
     try:
-        declared.bind(*_PARAMETERS.get(op, "a, b").split(), **dict.fromkeys(keywords))
+        declared.bind(*_PARAMETERS.get(op, "a, b").split()[fewer:], **dict.fromkeys(keywords))
     except TypeError as error:
-        raise CheckError(
-            f"{op} is called as {expected_call(op, options)}, but the function takes {declared}: "
-            f"{error}; see --op and --out-arg"
-        ) from None
+        return f"the function takes {declared}: {error}"
+    return None
 
 
-def caller(function: Callable[..., Any]) -> Callable[[Call, Sequence[Any], Any], Any]:
+def _has_a_fixed_axis(function: Any, op: str, options: Options) -> bool:
+    """A function that works along one axis only need not be told which.
+
+    Nor is it where its next parameter is some other setting, as in `row_sum(x, block=128)`.
+    """
+    if op not in ALONG_AN_AXIS or len(options.axes) != 1 or _mismatch(function, op, options, 1):
+        return False
+    try:
+        names = inspect.signature(function, follow_wrapped=False).parameters
+    except (TypeError, ValueError):
+        return False
+    return not any(re.fullmatch("ax|ax[ie]s|dims?|args", name) for name in names)
+
+
+def require_signature(function: Any, op: str, options: Options) -> None:
+    if not callable(function):
+        raise CheckError(f"the target is a {type(function).__name__}, not a function")
+    why = _mismatch(function, op, options)
+    if why and not _has_a_fixed_axis(function, op, options):
+        flags = "--op, --axes and --out-arg" if op in ALONG_AN_AXIS else "--op and --out-arg"
+        raise CheckError(f"{op} is called as {expected_call(op, options)}, but {why}; see {flags}")
+
+
+def caller(
+    function: Callable[..., Any], op: str, options: Options
+) -> Callable[[Call, Sequence[Any], Any], Any]:
+    left_out = "axis" if _has_a_fixed_axis(function, op, options) else None
+
     def compute(call: Call, operands: Sequence[Any], out: Any) -> Any:
         (node,) = call.nodes
-        positional, keywords = signature(
-            node.op, [operands[i] for i in node.inputs], node.arguments
-        )
+        arguments = {name: value for name, value in node.arguments.items() if name != left_out}
+        positional, keywords = signature(node.op, [operands[i] for i in node.inputs], arguments)
         return function(*positional, **keywords, **({} if out is None else {"out": out}))
 
     return compute

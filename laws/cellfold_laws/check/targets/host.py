@@ -3,8 +3,9 @@
 No expected value is ever in this process, so a target cannot find one.
 """
 
-import pickle
+import os
 import re
+import sys
 import sysconfig
 import time
 import traceback
@@ -15,22 +16,26 @@ from typing import Any
 import numpy as np
 
 from cellfold_laws.check import libraries
-from cellfold_laws.check.cases import Call, Reply, Status
-from cellfold_laws.check.catalogue import OPERATIONS, PRODUCTS
-from cellfold_laws.check.formats import Array, bits_of
+from cellfold_laws.check.cases import Call, Reply, Status, one_line
+from cellfold_laws.check.catalogue import ARITHMETIC, OPERATIONS, PRODUCTS, REDUCTIONS
+from cellfold_laws.check.formats import Array, differing_bits, narrow
 from cellfold_laws.check.layouts import poison
 from cellfold_laws.check.options import CheckError, Options
 from cellfold_laws.check.targets import cblas, function
+from cellfold_laws.check.targets.shipping import Shipment
 from cellfold_laws.check.targets.target import Abilities
 
-#: A target's name, a pickled function, or after a fork the function itself.
-Source = str | bytes | Callable[..., Any]
+#: A target's name, one sent from Python, or after a fork the function itself.
+Source = str | Shipment | Callable[..., Any]
 
 _INSTALLED = (sysconfig.get_path("purelib"), sysconfig.get_path("stdlib"))
 
 
 class Host:
     def __init__(self, source: Source, options: Options) -> None:
+        self.switched = False
+        if isinstance(source, Shipment):
+            source = source.unpack()
         place, _, name = source.rpartition(":") if isinstance(source, str) else ("", "", "")
         self.operands: Callable[..., list[Any]]
         self.compute: Callable[..., Any]
@@ -39,8 +44,7 @@ class Host:
         elif re.search(r"\.(so(\.\d+)*|dylib|dll)$", place):
             self._load_symbol(place, name, options)
         else:
-            found = function.find(place, name) if place else source
-            self._load_function(pickle.loads(found) if isinstance(found, bytes) else found, options)
+            self._load_function(function.find(place, name) if place else source, options)
         self.earlier: deque[tuple[Any, Array]] = deque(maxlen=64)
         self.held: tuple[list[Any], list[Any]] | None = None
 
@@ -49,12 +53,42 @@ class Host:
             raise CheckError(f"name the function too, as in {name}:matmul")
         arrays = self.arrays = libraries.load(name, options.device)
         if options.out_arg and not arrays.takes_out:
-            raise CheckError(f"--out-arg: the matmul of {name} has no out")
+            raise CheckError(f"--out-arg: the operations of {name} have no out")
+        try:
+            arrays.try_device()
+        except Exception as error:
+            raise CheckError(f"it cannot compute here: {describe(error)}; see --device") from None
+        ops = arrays.operations()
+        if options.out_arg:
+            ops = tuple(op for op in ops if op in (*PRODUCTS, *REDUCTIONS, *ARITHMETIC))
+        wanted = [dtype for dtype in options.dtype or arrays.dtypes if dtype in arrays.dtypes]
+        unfit = {dtype: why for dtype in wanted if (why := self._cannot_hold(dtype))}
+        if unfit and (options.dtype or len(unfit) == len(wanted)):
+            raise CheckError("{}: {}; see --dtype and --device".format(*next(iter(unfit.items()))))
         self.operands, self.compute = arrays.operands, arrays.compute
         self.abilities = Abilities(
-            ("matmul",) if options.out_arg else arrays.operations(), arrays.dtypes, arrays.families,
+            ops, tuple(dtype for dtype in arrays.dtypes if dtype not in unfit), arrays.families,
             library=True, share=arrays.share, versions={name: arrays.version},
         )  # fmt: skip
+
+    def _cannot_hold(self, dtype: str) -> str | None:
+        """Why numbers do not come back from the library as they went in."""
+        numbers = narrow(np.array([1, -3]), dtype)
+        self._switch_jax(numbers.itemsize == 8)
+        try:
+            back = self.arrays.export(self.arrays.adopt(numbers))
+        except Exception as error:
+            return f"its arrays cannot be made or read: {describe(error)}"
+        return None if back.dtype == numbers.dtype else f"its arrays become {back.dtype}"
+
+    def _switch_jax(self, wide: bool) -> None:
+        """JAX cuts 64-bit numbers to 32 unless told, whoever imports it and whenever."""
+        jax = sys.modules.get("jax")
+        if wide != self.switched and (self.switched or not (jax and jax.config.jax_enable_x64)):
+            self.switched = wide
+            os.environ["JAX_ENABLE_X64"] = str(wide)
+            if jax:
+                jax.config.update("jax_enable_x64", wide)
 
     def _load_symbol(self, library: str, symbol: str, options: Options) -> None:
         gemm = cblas.Gemm(library, symbol, options.dtype)
@@ -64,12 +98,14 @@ class Host:
 
     def _load_function(self, found: Any, options: Options) -> None:
         ops = options.op or ("matmul",)
-        if len(ops) > 1 or "chain" in ops or (options.out_arg and ops[0] not in PRODUCTS):
-            raise CheckError("a function is one operation, and only a product takes --out-arg")
+        if len(ops) > 1 or "chain" in ops:
+            raise CheckError("a function is one operation; name it with --op")
+        if options.out_arg and ops[0] == "matmul_grads":
+            raise CheckError("--out-arg cannot go with matmul_grads, which has two results")
         function.require_signature(found, ops[0], options)
         arrays = self.arrays = libraries.load(options.arrays, options.device)
         self.operands = arrays.operands if arrays.mutable else function.host_views(arrays)
-        self.compute = function.caller(found)
+        self.compute = function.caller(found, ops[0], options)
         self.abilities = Abilities(
             OPERATIONS, families=arrays.families if arrays.mutable else ("contiguous",),
             versions={options.arrays: arrays.version},
@@ -79,8 +115,16 @@ class Host:
         """`first` says that the call opens a case."""
         if first:
             self.earlier.clear()
-        parents, operands = self._prepare(call)
-        out = None if call.out is None else self.arrays.view(parents[-1], call.out)
+        self._switch_jax(call.buffers[0].itemsize == 8)
+        try:
+            parents, operands = self._prepare(call)
+        except Exception as error:  # A library makes its own views, and may refuse to.
+            return Reply(self._status(error, call), message=describe(error))
+        out = None
+        if call.out in call.operands:
+            out = operands[call.operands.index(call.out)]
+        elif call.out is not None:
+            out = self.arrays.view(parents[call.out.buffer], call.out)
         self._dirty(call)
         placed = list(map(_geometry, operands))
         start = time.perf_counter()
@@ -146,7 +190,7 @@ class Host:
             after = self.arrays.export(parent)
             if after.tobytes() == before.tobytes():
                 continue
-            changed = bits_of(after) != bits_of(before)
+            changed = differing_bits(after, before)
             if call.out is not None and i == call.out.buffer:
                 call.out.of(changed)[...] = False
                 law, place = "out_stays_in_bounds", "the buffer around out"
@@ -177,7 +221,7 @@ def describe(error: BaseException) -> str:
 
     A place in the user's own files is preferred to one in a library that they call.
     """
-    text = " ".join(str(error).split())[:300]
+    text = one_line(str(error))[:300]
     if isinstance(error, ModuleNotFoundError):
         return f"{type(error).__name__}: {text}; install it in the environment that cellfold is in"
     frames = traceback.extract_tb(error.__traceback__)
@@ -186,4 +230,4 @@ def describe(error: BaseException) -> str:
     ]
     theirs = [f for f in theirs if not f.filename.startswith(_INSTALLED)] or theirs
     place = f" (at {theirs[-1].filename.rpartition('/')[2]}:{theirs[-1].lineno})" if theirs else ""
-    return f"{type(error).__name__}{': ' * bool(text)}{text}{place}"
+    return one_line(f"{type(error).__name__}{': ' * bool(text)}{text}{place}")

@@ -1,17 +1,16 @@
 """From what the user names to a running target."""
 
-import functools
 import multiprocessing
+import pickle
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from importlib.machinery import PathFinder
-from pathlib import Path
 from typing import Any
 
-import cloudpickle  # type: ignore[import-untyped]
-
 from cellfold_laws.check.options import CheckError, Options
+from cellfold_laws.check.targets import shipping
 from cellfold_laws.check.targets.process import ProcessTarget
 from cellfold_laws.check.targets.program import ProgramTarget
 from cellfold_laws.check.targets.target import Target
@@ -28,7 +27,7 @@ def opened(kernel: Kernel, options: Options) -> Iterator[Target]:
         elif kernel.startswith("exec:"):
             target = ProgramTarget(kernel.removeprefix("exec:"))
         else:
-            target = ProcessTarget(kernel, options)
+            target = _named(kernel, options)
     except CheckError as error:
         raise CheckError(f"cannot load {name_of(kernel) or 'the function'}: {error}") from None
     try:
@@ -45,16 +44,9 @@ def name_of(kernel: Kernel) -> str | None:
     name = getattr(kernel, "__name__", "")
     if module is None or getattr(module, name, None) is not kernel:
         return None
-    if _is_installed(module) or _is_in_a_package(module):
+    if shipping.is_installed(module) or _is_in_a_package(module):
         return f"{module.__name__}:{name}"
     return None if module.__name__ == "__main__" else f"{module.__file__}:{name}"
-
-
-def _is_installed(module: Any) -> bool:
-    top, file = module.__name__.partition(".")[0], getattr(module, "__file__", None)
-    if file is None:
-        return bool(top != "__main__")
-    return top in ("cellfold", *sys.stdlib_module_names) or "site-packages" in Path(file).parts
 
 
 def _is_in_a_package(module: Any) -> bool:
@@ -71,9 +63,9 @@ def _function(kernel: Callable[..., Any], options: Options) -> Target:
     holds a lock or a C pointer, is reached by a fork.
     """
     failure: Exception
-    for dumps in (_with_globals, cloudpickle.dumps):
+    for with_globals in (True, False):
         try:
-            return ProcessTarget(dumps(kernel), options)
+            return _shipped(shipping.pack(kernel, with_globals=with_globals), options)
         except Exception as error:
             failure = error
     if "fork" not in multiprocessing.get_all_start_methods():
@@ -81,13 +73,18 @@ def _function(kernel: Callable[..., Any], options: Options) -> Target:
     return ProcessTarget(kernel, options)
 
 
-def _with_globals(kernel: Callable[..., Any]) -> Any:
-    inner = kernel.func if isinstance(kernel, functools.partial) else kernel
-    module = sys.modules.get(getattr(inner, "__module__", None) or "")
-    if module is None or _is_installed(module):
-        return cloudpickle.dumps(kernel)
-    cloudpickle.register_pickle_by_value(module)
+def _named(name: str, options: Options) -> Target:
     try:
-        return cloudpickle.dumps(kernel)
-    finally:
-        cloudpickle.unregister_pickle_by_value(module)
+        shipment = shipping.pack_named(name)
+    except pickle.PicklingError as error:
+        raise CheckError(f"{error}; pass the function itself, not its name") from None
+    return _shipped(shipment, options) if shipment else ProcessTarget(name, options)
+
+
+def _shipped(shipment: shipping.Shipment, options: Options) -> Target:
+    """Also says what state the child does not get."""
+    target = ProcessTarget(shipment, options)
+    what = ", ".join([*shipment.left, "settings kept inside libraries, such as torch.backends"])
+    why = "the kernel runs in a new process, which has its own; set them inside the kernel"
+    target.abilities = replace(target.abilities, blind={f"this process's {what}": why})
+    return target

@@ -6,59 +6,25 @@ import multiprocessing
 import os
 import pickle
 import queue
-import re
-import signal
 import subprocess
 import sys
 import tempfile
 import threading
 import time
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import IO, Any
+from typing import Any
+
+import numpy as np
 
 from cellfold_laws.check.cases import Case, Reply
 from cellfold_laws.check.options import CheckError, Options
 from cellfold_laws.check.targets import child
+from cellfold_laws.check.targets.launching import can_vary_threads, ending, kill_group, launch
 from cellfold_laws.check.targets.target import Abilities
 
-THREAD_VARIABLES = (
-    "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "BLIS_NUM_THREADS",
-    "VECLIB_MAXIMUM_THREADS", "NUMBA_NUM_THREADS", "RAYON_NUM_THREADS", "PYTHON_CPU_COUNT",
-    "CELLFOLD_WORKERS",
-)  # fmt: skip
 _LOADING_SECONDS = 90.0
-
-
-def environment(threads: int | None) -> dict[str, str]:
-    """Has glibc and macOS fill new memory with junk, and keeps idle threads off our cores."""
-    defaults = {"MALLOC_PERTURB_": "165", "MallocPreScribble": "1", "OMP_WAIT_POLICY": "passive",
-                "OPENBLAS_THREAD_TIMEOUT": "4"}  # fmt: skip
-    return (
-        defaults | dict(os.environ) | dict.fromkeys(THREAD_VARIABLES * bool(threads), str(threads))
-    )
-
-
-def kill_group(pid: int) -> None:
-    """Ends a child that leads its own process group, with whatever it started."""
-    with contextlib.suppress(OSError):
-        if hasattr(os, "killpg"):
-            os.killpg(pid, signal.SIGKILL)
-        else:
-            os.kill(pid, signal.SIGTERM)
-
-
-def ending(code: int | None, log: IO[bytes]) -> str:
-    """How a process ended, with the last of what it wrote."""
-    log.seek(max(log.seek(0, os.SEEK_END) - 20_000, 0))
-    output, _, stack = log.read().decode(errors="replace").partition("Fatal Python error")
-    text = f"the process exited with {code}"
-    if code is not None and code < 0:
-        text = f"the process was killed by {signal.strsignal(-code)!r}"
-    if place := re.search(r'([^/"]+)", line (\d+)', stack):
-        text += f" at {place[1]}:{place[2]}"
-    last = output.strip().splitlines()[-1:]
-    return text + "".join(f"; its last output: {line[:200]}" for line in last)
 
 
 class Worker:
@@ -73,19 +39,20 @@ class Worker:
             pipes = their_in, their_out, our_out, self.log.fileno()
             fork = multiprocessing.get_context("fork")
             self.process = fork.Process(target=_forked, args=(*pipes, source, options))
-            self.process.start()
+            with warnings.catch_warnings(action="ignore"):  # Of forking beside threads.
+                self.process.start()
         else:
-            self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", child.__name__], stdin=their_in, stdout=their_out,
-                stderr=self.log, env=environment(threads), start_new_session=True,
-            )  # fmt: skip
+            command = sys.executable, "-P", "-m", child.__name__
+            self.process = launch(
+                command, threads, stdin=their_in, stdout=their_out, stderr=self.log
+            )
         os.close(their_in)
         os.close(their_out)
         self.requests = os.fdopen(our_out, "wb")
         threading.Thread(target=self._listen, args=(our_in,), daemon=True).start()
         try:
             if not callable(source):
-                self.send(([*sys.path, os.getcwd()], threads), (source, options))
+                self.send([*sys.path, os.getcwd()], (source, options))
             answer = self.receive(max(_LOADING_SECONDS, options.timeout))
         except BaseException:
             self.stop()
@@ -145,6 +112,7 @@ def _forked(
     for stream in (1, 2):
         os.dup2(log, stream)
     sys.stdout = sys.stderr = os.fdopen(log, "w", closefd=False)
+    np.seterr(all="ignore")
     child.serve(os.fdopen(requests, "rb"), os.fdopen(replies, "wb"), source, options)
 
 
@@ -156,7 +124,8 @@ class ProcessTarget:
     def __init__(self, source: Any, options: Options) -> None:
         self.source, self.options = source, options
         self.workers: dict[int | None, Worker] = {}
-        self.abilities = replace(self._worker(None).abilities, threads=not callable(source))
+        threads = can_vary_threads() and not callable(source)
+        self.abilities = replace(self._worker(None).abilities, threads=threads)
 
     def _worker(self, threads: int | None) -> Worker:
         if threads not in self.workers:

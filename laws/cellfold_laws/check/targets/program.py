@@ -5,23 +5,24 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from cellfold_laws.check.cases import Call, Case, Reply
 from cellfold_laws.check.catalogue import OPERATIONS
 from cellfold_laws.check.files import vectors
 from cellfold_laws.check.options import CheckError
-from cellfold_laws.check.targets.process import ending, environment, kill_group
+from cellfold_laws.check.targets.launching import can_vary_threads, ending, kill_group, launch
 from cellfold_laws.check.targets.target import Abilities
 
 BLIND = {
     "writes to operands and to earlier results": "a program's memory cannot be seen from outside"
 }
+ABILITIES = Abilities(tuple(op for op in OPERATIONS if op != "chain"), out=False, blind=BLIND)
 
 
 class ProgramTarget:
     timed_together = True
-    abilities = Abilities(tuple(op for op in OPERATIONS if op != "chain"), blind=BLIND)
 
     def __init__(self, command: str) -> None:
         try:
@@ -31,6 +32,7 @@ class ProgramTarget:
         if not self.command:
             raise CheckError("exec: needs a command")
         self.has_replied = False
+        self.abilities = replace(ABILITIES, threads=can_vary_threads())
 
     def run(self, cases: Sequence[Case], timeout: float) -> list[list[Reply]]:
         calls = [call for case in cases for call in case.calls]
@@ -62,7 +64,10 @@ class ProgramTarget:
     def _launch(self, calls: list[Call], threads: int | None, timeout: float) -> list[Reply]:
         with tempfile.TemporaryDirectory(prefix="cellfold-") as name:
             folder = Path(name)
-            ids = vectors.write(folder, calls)
+            try:
+                ids = vectors.write(folder, calls)
+            except OSError as error:
+                raise CheckError(f"cannot write in {folder}: {error.strerror}") from None
             start = time.perf_counter()
             failure = self._wait(folder, threads, timeout)
             seconds = time.perf_counter() - start
@@ -77,10 +82,8 @@ class ProgramTarget:
         """Runs the program. Each reply that it writes starts the time-out again."""
         with tempfile.TemporaryFile() as log:
             try:
-                process = subprocess.Popen(
-                    [*self.command, str(folder)], stdin=subprocess.DEVNULL, stdout=log, stderr=log,
-                    env=environment(threads), start_new_session=True,
-                )  # fmt: skip
+                command = [*self.command, str(folder)]
+                process = launch(command, threads, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
             except OSError as error:
                 raise CheckError(f"cannot start {self.command[0]}: {error.strerror}") from None
             written = 0

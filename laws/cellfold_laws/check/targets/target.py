@@ -19,6 +19,8 @@ class Abilities:
     library: bool = False
     blas: bool = False
     threads: bool = True
+    #: Whether it can be handed an `out` at all.
+    out: bool = True
     share: float = 1.0
     versions: dict[str, str] = field(default_factory=dict)
     #: What cannot be observed of such a target, and why.
