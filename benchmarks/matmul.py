@@ -24,8 +24,8 @@ import threadpoolctl
 import torch
 
 import cellfold as cf
+from cellfold.backend import native, processor
 from cellfold.engine.memory import arena
-from cellfold.kernel import native, processor
 from cellfold.plan.shapes import Shape
 
 SHAPES: list[tuple[Shape, Shape, bool]] = [

@@ -17,8 +17,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import cellfold as cf
+from cellfold.ir import buffer_program as buffers
 from cellfold.program import Lowered
-from cellfold.program.forms import buffers
 from cellfold_laws import validate
 
 EXAMPLES = Path(__file__).parent.parent / "examples"

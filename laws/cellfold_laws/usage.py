@@ -37,7 +37,9 @@ def write_bytes(
 
 def _replaced(path: Path, data: bytes) -> bool:
     """False for a stream, a read-only or mounted file, or a file in a folder that takes no more."""
-    from cellfold.atomic import replacing  # A target's process loads this module, not cellfold.
+    from cellfold.base.atomic import (
+        replacing,  # A target's process loads this module, not cellfold.
+    )
 
     is_stream = os.path.dirname(os.path.abspath(path)) in ("/dev", "/dev/fd", "/proc/self/fd")
     if is_stream or (path.exists() and not (path.is_file() and os.access(path, os.W_OK))):

@@ -172,9 +172,9 @@ class MapReduce:
     """A fold for each output cell.
 
     A point is one counter for each output loop, then one for each reduction loop. The cell that
-    `out_map` names starts from `initial`. At each point, in increasing order, the combiner takes
-    the accumulator and one element of each input, and gives the next accumulator. The cell is
-    `finish` of the last one: that is where a fold in a wider dtype is rounded, once.
+    `out_map` names has one or more totals, which start from `initial`. At each point, in increasing
+    order, each combiner takes the totals and one element of each input, and gives its next total.
+    The cell is `finish` of the last ones: that is where a fold in a wider dtype is rounded, once.
     """
 
     inputs: tuple[Operand, ...]
@@ -182,19 +182,20 @@ class MapReduce:
     out_map: IndexMap
     loops: Shape
     reduction: Shape
-    combiner: Callable[..., Word]
-    initial: Word
-    finish: Callable[[Word], Word]
+    combiners: tuple[Callable[..., Word], ...]
+    initial: tuple[Word, ...]
+    finish: Callable[..., Word]
 
-    def step(self, machine: Machine, accumulator: Word, point: Index) -> Word:
+    def step(self, machine: Machine, totals: Sequence[Word], point: Index) -> Sequence[Word]:
         reads = zip(self.inputs, self.maps, strict=True)
-        return self.combiner(accumulator, *(machine.read(it, at(point)) for it, at in reads))
+        elements = [machine.read(it, at(point)) for it, at in reads]
+        return [combiner(*totals, *elements) for combiner in self.combiners]
 
     def fold(self, machine: Machine, outer: Index) -> Word:
-        accumulator = self.initial
+        totals: Sequence[Word] = self.initial
         for inner in indices(self.reduction):
-            accumulator = self.step(machine, accumulator, (*outer, *inner))
-        return self.finish(accumulator)
+            totals = self.step(machine, totals, (*outer, *inner))
+        return self.finish(*totals)
 
 
 Operation = Literal | Get | Set | Broadcast | Pad | Place | MapReduce

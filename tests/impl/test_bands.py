@@ -13,7 +13,8 @@ from cellfold import bands
 from cellfold.bands import Band, Geometry, Rows, fork, image_plan, leaf, plan_of, row_plan
 from cellfold.engine import memory, processes, schedule
 from cellfold.plan import bands as plans
-from cellfold.storage import Storage
+from cellfold.tensor import storage
+from cellfold.tensor.storage import Storage
 from impl.tensor_cases import (
     any_bits,
     assert_same_bits,
@@ -124,8 +125,8 @@ def test_a_range_read_crosses_bands_and_images(data, first, end):
 
 
 def test_a_range_read_skips_other_bands(monkeypatch):
-    t, looked_at, band = bands.split(IMAGES, 3), [], Storage._band
-    monkeypatch.setattr(Storage, "_band", lambda x, rows: looked_at.append(rows) or band(x, rows))
+    t, looked_at, band = bands.split(IMAGES, 3), [], storage._band
+    monkeypatch.setattr(storage, "_band", lambda x, rows: looked_at.append(rows) or band(x, rows))
     bands.read_range(t, 4, 6)
     assert looked_at == [(4, 5), (5, 6)]
 

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import cellfold
-from cellfold.kernel import cache
+from cellfold.backend import cache
 
 
 def test_an_entry_is_made_once(tmp_path, monkeypatch):
@@ -64,7 +64,7 @@ def test_the_users_folder_and_variables_do_not_reach_the_compiler(tmp_path):
     (tmp_path / ".numba_config.yaml").write_text("disable_jit: 1\n")
     (tmp_path / "numba.py").write_text("raise SystemExit('a benchmark of the same name')\n")
     theirs = {"NUMBA_DISABLE_JIT": "1", "PYTHONWARNINGS": "error"}
-    script = "from cellfold.kernel import product; print(b'define' in product._run_numba())"
+    script = "from cellfold.backend.matmul import product; print(b'define' in product._run_numba())"
     printed = subprocess.check_output(
         [sys.executable, "-c", script], env={**os.environ, **theirs}, cwd=tmp_path, text=True
     )

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import cellfold as cf
-from cellfold import dtypes
+from cellfold.base import dtypes
 
 BINARY = """add subtract multiply divide maximum minimum equal not_equal less less_equal greater
     greater_equal bitwise_and bitwise_or bitwise_xor matmul""".split()  # noqa: SIM905

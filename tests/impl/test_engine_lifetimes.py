@@ -142,7 +142,7 @@ def test_work_goes_on_after_the_main_thread_has_ended(run, engine, before):
 @pytest.mark.parametrize("engine", ENGINES)
 def test_the_first_use_may_be_at_exit(run, engine):
     body = f"atexit.register(lambda: print(is_right(split(engine={engine!r}))))"
-    assert run(body, quiet=False) == ["True"]  # llvmlite, loaded so late, is torn down noisily.
+    assert run(body) == ["True"]
 
 
 def test_large_work_for_a_cluster_goes_on_after_the_main_thread_has_ended(run):

@@ -15,10 +15,10 @@ import numpy as np
 import pytest
 
 import cellfold as cf
+from cellfold.backend.matmul.product import multiply
 from cellfold.engine import memory, processes, schedule
 from cellfold.engine.calls import Call
-from cellfold.kernel.product import multiply
-from cellfold.ops import matmul as operation
+from cellfold.execute import products
 from cellfold_laws.obligations.arithmetic import MODES, float_mode
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="uses signals and fork")
@@ -151,7 +151,7 @@ class TestWorkers:
 
     def test_one_killed_in_mid_product_changes_nothing(self, pair, digest, tmp_path, monkeypatch):
         monkeypatch.setenv("DEATH_MARKER", str(tmp_path / "died"))
-        monkeypatch.setattr(operation, "multiply", die_once)
+        monkeypatch.setattr(products, "multiply", die_once)
         assert cf.matmul(*pair).digest() == digest
         assert (tmp_path / "died").exists()
 

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cellfold.kernel.loops import Ramp, copy_into, fold_into, map_into
+from cellfold.backend.launch import copy_into, fold_into, map_into
+from cellfold.ir.scalar import Fold, identity, trace, trace_fold, where
 from cellfold.plan.loops import RUN, Axis, Nest, coalesce, fold_nests, map_nests
-from cellfold.scalar import Fold, identity, trace, trace_fold, where
 from impl.tensor_cases import (
     any_bits,
     assert_same_bits,
@@ -59,22 +59,23 @@ def test_copy_writes_its_view_and_nothing_else(shape, dtype):
     assert_same_bits(frame, expected)
 
 
-def test_map_in_place_with_a_ramp():
-    x = np.arange(60).reshape(3, 20)
-    map_into(x, x, Ramp(5, (3, 20), (100, -1)), trace(lambda x, i: x + i, ["int64"] * 2))
-    assert x.tolist() == [[5 + 120 * row] * 20 for row in range(3)]
+def test_map_in_place():
+    x, row = np.arange(60).reshape(3, 20), np.broadcast_to(np.arange(20), (3, 20))
+    map_into(x, x, row, trace(lambda x, y: x - y, ["int64"] * 2))
+    assert x.tolist() == [[20 * row] * 20 for row in range(3)]
 
 
 @generated
-@given(st.data(), shapes(max_rank=2), shapes(min_rank=1, max_rank=2))
+@given(st.data(), shapes(max_rank=2), shapes(min_rank=1, max_rank=2).filter(all))
 def test_fold_takes_terms_in_row_major_order(data, cells, terms):
     x, y = data.draw(laid_out(ordinary(cells + terms))), ordinary((1,) * len(cells) + terms, seed=1)
     step = trace(lambda total, x, y: x * y - total, ["float32"] * 3)
-    expected = initial = ordinary(cells, seed=2)
+    expected = np.full(cells, 1.5, "float32")
     for index in np.ndindex(terms):
         expected = x[..., *index] * y[..., *index] - expected
     out = np.empty(cells, "float32")
-    fold_into(out, initial, x, y, Fold(step, trace(lambda total: total / 3, ["float32"])))
+    fold = Fold((0x3FC00000,), (step,), trace(lambda total: total / 3, ["float32"]))
+    fold_into(out, x, np.broadcast_to(y, x.shape), fold)
     assert_same_bits(out, expected / np.float32(3))
 
 
@@ -82,7 +83,7 @@ def test_fold_takes_terms_in_row_major_order(data, cells, terms):
 def test_fold_of_more_cells_than_one_run(turned):
     x = ordinary((11, 2 * RUN + 13)).T if turned else ordinary((2 * RUN + 13, 11))
     out = np.empty(len(x), "float32")
-    fold_into(out, np.zeros((), "float32"), x, trace_fold("sum", np.add, "float32"))
+    fold_into(out, x, trace_fold("sum", np.add, "float32", 0))
     assert_same_bits(out, np.add.accumulate(x, 1)[:, -1])
 
 
@@ -91,14 +92,12 @@ def test_a_step_that_reads_the_totals_bits_sees_the_canonical_nan():
         return where(total != total, total.view("int32").astype("float32"), total) + x
 
     x, out = np.array([0xFFC00123, 0], "uint32").view("float32"), np.empty((), "float32")
-    fold_into(
-        out, np.zeros((), "float32"), x, Fold(trace(step, ["float32"] * 2), identity("float32"))
-    )
+    fold_into(out, x, Fold((0,), (trace(step, ["float32"] * 2),), identity("float32")))
     assert out == canonical(x).view("int32")[0]
 
 
 def test_operands_that_do_not_fit_never_reach_the_kernel():
-    with pytest.raises(TypeError, match="broadcast"):
+    with pytest.raises(TypeError, match="differ in shape"):
         copy_into(np.empty(4), np.empty(3))
     with pytest.raises(TypeError, match="bytes"):
         copy_into(np.empty(4), np.empty(4, "float32"))

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 import cellfold as cf
 import cellfold_spec
-from cellfold.kernel import processor
-from cellfold.kernel.product import multiply
+from cellfold.backend import processor
+from cellfold.backend.matmul.product import multiply
 from cellfold_laws.obligations.harness.products import LAYOUTS, any_shapes, laid_out, valid_shapes
 
 

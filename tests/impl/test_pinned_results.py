@@ -34,10 +34,7 @@ within(lambda: {cf.flip(COL, 2); cf.tensor(COL)[9]}, errors="sticky")
 caught(lambda: cf.{matmul(POINT, A); matmul(A, A); add(A, M); add(A, OTHER); full(-1, 0)})
 caught(lambda: {cf.load(3); cf.compile(3); within(list, workers=-1)})
 cf.MissingName("load", "w", ["u", "v"])
-{bands.image_plan(2, 5, 1); bands.geometry_of((4, 6)); bands.inspect(COL); bands.bands_of(COL)}
-"""
-PICKLED_PROGRAMS = """
-{cf.trace(lambda x: cf.sum(x + 1, 0), A); cf.bufferize(cf.trace(lambda x: cf.sum(x + 1, 0), A))}
+{bands.image_plan(2, 5, 1); bands.geometry_of((4, 6)); bands.inspect(COL)}
 """
 
 
@@ -85,7 +82,7 @@ def pins(file):
 
 def cases_of(file):
     if file == "pickles":
-        return expand(PICKLED) + expand(PICKLED_PROGRAMS)
+        return expand(PICKLED)
     return [case for group in GROUPS.values() if group.file == file for case in group.cases]
 
 
@@ -155,12 +152,6 @@ def test_a_released_pickle_loads(source):
     old, new = unpickled(source), value_of(source)
     assert type(old) is type(new)
     assert describe(old, WAYS["eager"].status) == describe(new, WAYS["eager"].status)
-
-
-@pytest.mark.parametrize("source", expand(PICKLED_PROGRAMS))
-def test_a_released_pickle_of_a_program_runs(source):
-    x = value_of("B")
-    assert unpickled(source)(x).digest() == value_of(source)(x).digest()
 
 
 def new_lines(file):

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 import cellfold as cf
 import cellfold_spec as spec
+from cellfold.execute import folds, products
 from cellfold.plan.affine import Index, counters
 from cellfold.plan.straighten import straighten
-from cellfold.program.running import jobs, products
 from cellfold_spec.arithmetic import same_bits
 
 random = np.random.default_rng(0)
@@ -184,7 +184,7 @@ def test_straightening_keeps_every_offset_and_their_order(offsets, extents):
 
 
 def test_reshapes_and_upsampling_need_no_division_at_run_time(monkeypatch):
-    monkeypatch.setattr(jobs, "_indexed", None)
+    monkeypatch.setattr(folds, "_indexed", None)
     x = normal(6, 35)
 
     def function(x):

@@ -17,7 +17,9 @@ def lower(function, *inputs, policy="reuse"):
 
 
 def census(lowered):
-    return collections.Counter(type(it).__name__ for it in lowered.instructions)
+    """How many instructions of each kind there are, under the names that are printed."""
+    kinds = (line.split()[0] for line in str(lowered).splitlines()[1:-1])
+    return collections.Counter(kind.title().replace("_", "") for kind in kinds)
 
 
 def chain(x, steps=50):

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import cellfold as cf
+from cellfold.ir.operations import Broadcast, Concat, Get, Pad, Splat
+from cellfold.ir.tensor_program import Definition, Value
 from cellfold.program import Program
-from cellfold.program.forms import tensors
-from cellfold.program.forms.tensors import Definition, Value
 
 X = np.random.default_rng(0).normal(size=(3, 4)).astype(np.float32)
 F32 = np.dtype(np.float32)
@@ -214,21 +214,24 @@ SEED = Value(0, (2,), F32)
 
 
 @pytest.mark.parametrize(
-    ("shape", "dtype", "operation", "why"),
+    ("shape", "dtype", "operation", "inputs", "why"),
     [
-        ((1,), F32, ShapeQuery(SEED), r"unbufferizable tensor operation \(ShapeQuery\)"),
-        ((2,), np.dtype(("f", 3)), tensors.Splat(0), "array element type"),
-        ((3,), F32, tensors.Pad(SEED, (1,), (0,), SEED), "non-constant rank or mode of pad"),
-        ((4,), F32, tensors.Concat((SEED, SEED), SEED), "non-constant axis of concat"),
-        ((SEED,), F32, tensors.Concat((SEED, SEED), 0), "non-constant extent"),
-        ((5,), F32, tensors.Concat((SEED, SEED), 0), r"its result is float32 \[4\]"),
-        ((3,), F32, tensors.Broadcast(SEED), "must stay or be 1"),
-        ((), F32, tensors.Get(Value(7, (2,), F32), (0,)), "used undefined"),
+        ((1,), F32, ShapeQuery(SEED), [], r"unbufferizable tensor operation \(ShapeQuery\)"),
+        ((2,), np.dtype(("f", 3)), Splat((2,), F32, 0), [], "array element type"),
+        ((3,), F32, Pad((1,), (0,), SEED), [SEED], "non-constant rank or mode of pad"),
+        ((4,), F32, Concat(SEED), [SEED, SEED], "non-constant axis of concat"),
+        ((SEED,), F32, Concat(0), [SEED, SEED], "non-constant extent"),
+        ((5,), F32, Concat(0), [SEED, SEED], r"its result is float32 \[4\]"),
+        ((3,), F32, Broadcast((3,)), [SEED], "must stay or be 1"),
+        ((), F32, Get((0,)), [Value(7, (2,), F32)], "used undefined"),
     ],
 )
-def test_a_program_built_by_hand_is_checked_as_far_as_it_is_reached(shape, dtype, operation, why):
+def test_a_program_built_by_hand_is_checked_as_far_as_it_is_reached(
+    shape, dtype, operation, inputs, why
+):
     value = Value(1, shape, dtype)
-    definitions = Definition(SEED, tensors.Splat(0x3F800000)), Definition(value, operation)
+    ones = Definition(SEED, Splat(*SEED.type, 0x3F800000))
+    definitions = ones, Definition(value, operation, tuple(inputs))
     with pytest.raises(cf.CannotBufferize, match=why):
         cf.bufferize(Program("reached", (), definitions, (value,)))
     (result,) = cf.bufferize(Program("unreached", (), definitions, (SEED,)))()

@@ -12,7 +12,7 @@ import pytest
 import safetensors.numpy
 
 import cellfold as cf
-from cellfold.kernel import cache
+from cellfold.backend import cache
 from cellfold_laws.usage import UsageError, write_text
 from impl.tensor_cases import DTYPES, any_bits
 
@@ -124,7 +124,7 @@ def test_a_kernel_cut_short_or_killed_leaves_nothing(tmp_path, monkeypatch):
     with room_for(35):
         code = cache.remember("key", lambda: b"code")
     assert (code, os.listdir(tmp_path)) == (b"code", [])
-    killed = f"import os, signal, cellfold.kernel.cache as c; os.replace = lambda *_: {KILL}"
+    killed = f"import os, signal, cellfold.backend.cache as c; os.replace = lambda *_: {KILL}"
     done = subprocess.run([sys.executable, "-c", f"{killed}; c.remember('key', bytes)"])
     assert done.returncode == -signal.SIGKILL
     cache.remember("key", lambda: b"code")

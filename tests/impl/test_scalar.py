@@ -9,11 +9,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cellfold.errors import CellfoldError, DTypeMismatch
-from cellfold.kernel.elements import hoist
-from cellfold.kernel.loops import map_into
-from cellfold.scalar import INDEX, UFUNCS, fma, inline, trace, where
-from cellfold.scalar.numbers import word_of
+from cellfold.backend.launch import map_into
+from cellfold.base.errors import CellfoldError, DTypeMismatch
+from cellfold.ir.expression import hoist
+from cellfold.ir.scalar import INDEX, UFUNCS, fma, inline, trace, where
+from cellfold.ir.scalar.numbers import word_of
 from impl.tensor_cases import (
     FLOATS,
     any_bits,
@@ -46,7 +46,7 @@ TESTED_APART = {"power", "where", "clip", "positive"}
 def run(function, *arrays):
     expression = trace(function, [array.dtype for array in arrays])
     out = np.empty(np.broadcast_shapes(*(array.shape for array in arrays)), expression.dtype)
-    map_into(out, *arrays, expression)
+    map_into(out, *np.broadcast_arrays(*arrays), expression)
     return out
 
 

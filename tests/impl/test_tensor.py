@@ -10,8 +10,7 @@ import numpy as np
 import pytest
 
 import cellfold as cf
-from cellfold.ops.job import Job
-from cellfold.ops.operation import operation
+from cellfold.execute.job import Job
 from impl.tensor_cases import BFLOAT16, DTYPES, any_bits, assert_same_bits, problem_of
 
 GRID = np.arange(6, dtype="float32").reshape(2, 3)
@@ -120,7 +119,13 @@ def test_results_keep_the_first_fill_and_start_from_it():
         seven > 1,
     )
     assert {result.fill for result in results} == {7}
-    assert Job("unwritten", [seven], [], (2,), t.dtype).finish().tolist() == [7, 7]
+
+
+def test_a_cell_that_was_never_written_shows_the_fill(monkeypatch):
+    t = cf.tensor(np.ones(2, "float32")).with_fill(7)
+    monkeypatch.setattr(Job, "add", lambda *_: None)
+    with cf.context(engine="threads", always_split=True):
+        assert (-t).tolist() == cf.flip(t, 0).tolist() == [7, 7]
 
 
 def test_python_habits():
@@ -191,16 +196,6 @@ def test_torch_both_ways(dtype):
     assert torch.equal(torch.from_dlpack(t).zero_(), torch.zeros_like(theirs.T))
     assert torch.equal(torch.from_dlpack(t), theirs.T)
     assert torch.from_dlpack(t, copy=False).data_ptr() == t.numpy().ctypes.data
-
-
-def test_an_argument_can_take_over_any_operation():
-    class Recorder:
-        def __cellfold_operation__(self, name, args, kwargs):
-            return name, len(args), list(kwargs)
-
-    assert cf.concat([GRID, Recorder()], axis=0) == ("concat", 1, ["axis"])
-    assert cf.tensor(GRID) - Recorder() == ("subtract", 2, [])
-    assert operation(lambda t: t)(t=Recorder()) == ("<lambda>", 0, ["t"])
 
 
 @pytest.mark.parametrize(

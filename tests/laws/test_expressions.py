@@ -3,7 +3,7 @@
 import pytest
 
 import cellfold as cf
-from cellfold.scalar import trace
+from cellfold.ir.scalar import trace
 from cellfold_laws.provers import expressions
 from cellfold_spec.law import assume
 

@@ -10,8 +10,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import cellfold as cf
-from cellfold.program.forms import buffers
-from cellfold.program.lowering import bufferize
+from cellfold.ir import buffer_program as buffers
+from cellfold.ir.operations import Set
+from cellfold.program import bufferize
 from cellfold_laws import validate
 from cellfold_laws.cli import main
 from cellfold_laws.mutants.programs import WRONG_PASSES
@@ -54,9 +55,9 @@ def edits(lowered):
         for name, field in vars(step).items():
             views = field if isinstance(field, tuple) else (field,)
             for n, view in enumerate(views):
-                for other in known if isinstance(view, buffers.View) else ():
+                for other in known if isinstance(view, buffers.Operand) else ():
                     if (other.count, other.dtype) == (view.buffer.count, view.buffer.dtype):
-                        new = (*views[:n], buffers.View(other, view.shape), *views[n + 1 :])
+                        new = (*views[:n], buffers.Operand(other, view.shape), *views[n + 1 :])
                         changed = {name: new if isinstance(field, tuple) else new[0]}
                         edited = dataclasses.replace(step, **changed)
                         yield [*steps[:place], edited, *steps[place + 1 :]]
@@ -117,7 +118,7 @@ def test_one_wrong_cell_in_a_hundred_million_is_found():
     program = cf.trace(lambda x: cf.set(x, (9876, 5432), 1), square(10_000))
     lowered = cf.bufferize(program)
     *rest, write = lowered.instructions
-    outside = (*rest, dataclasses.replace(write, index=(9876, 10_000)))
+    outside = (*rest, dataclasses.replace(write, operation=Set((9876, 10_000))))
     found = validate(program, dataclasses.replace(lowered, instructions=outside))
     assert found.verdict == "refuted"
     assert "[9876, 10000], out of bounds" in found.reason

@@ -108,7 +108,7 @@ def test_a_harmless_edit_survives_and_a_stale_one_is_inconclusive():
             "shape = ",
         ),
         (
-            "kernel/gemm.py",
+            "backend/matmul/gemm.py",
             "terms = min(TILE.block_depth, depth - k)",
             "terms = min(TILE.block_depth, depth - k) - (k > 5000)",
             "batched_build_cells",

@@ -25,8 +25,3 @@ Task = Sequence[Call]
 def run_task(task: Task) -> None:
     for call in task:
         call.function(call.out, *call.inputs, *call.args)
-
-
-def compact(array: np.ndarray) -> np.ndarray:
-    """The array without its repeats: an axis of stride 0 keeps one element."""
-    return array[(*(slice(None) if stride else slice(1) for stride in array.strides), ...)]

@@ -16,9 +16,9 @@ import dask
 import distributed
 import numpy as np
 
-from cellfold.engine.calls import Call, Task, compact, run_task
-from cellfold.errors import CellfoldError
-from cellfold.words import bits
+from cellfold.base.bits import bits, compact
+from cellfold.base.errors import CellfoldError
+from cellfold.engine.calls import Call, Task, run_task
 
 _POLL_SECONDS = 1.0
 

@@ -17,9 +17,9 @@ import weakref
 
 import numpy as np
 
+from cellfold.backend.native import address
 from cellfold.engine.descriptors import Descriptor, keep_for_ever, plug_standard_streams
 from cellfold.engine.loans import Loan
-from cellfold.kernel.native import address
 
 POOLED_BYTES = 2**28
 """Freed blocks keep their pages up to this total, as touching a new page costs more than an add."""

@@ -19,12 +19,13 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from cellfold.base.bits import compact
+from cellfold.base.errors import CellfoldError
+from cellfold.base.interpreter import python_command, python_environment
 from cellfold.engine import memory, threads
-from cellfold.engine.calls import Task, compact
+from cellfold.engine.calls import Task
 from cellfold.engine.descriptors import Channel, plug_standard_streams
 from cellfold.engine.worker import View
-from cellfold.errors import CellfoldError
-from cellfold.interpreter import python_command, python_environment
 
 MAX_DEATHS = 3
 """A call gives up when this many workers have died during it."""

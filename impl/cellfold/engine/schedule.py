@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cellfold.base.bits import compact
 from cellfold.engine import memory, settings
-from cellfold.engine.calls import Task, compact, run_task
+from cellfold.engine.calls import Task, run_task
 
 # What handing work out costs, in seconds. These only have to be right within a factor of two.
 _THREAD_CALL = 1.5e-4

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from cellfold.errors import CellfoldError
+from cellfold.base.errors import CellfoldError
 
 ENGINES = ("processes", "threads", "inline")
 MAX_WORKERS = 1024

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from cellfold import dtypes
-from cellfold.atomic import replacing
+from cellfold.base import dtypes
+from cellfold.base.atomic import replacing
+from cellfold.base.bits import canonical
+from cellfold.base.errors import CellfoldError, FileFault, MissingName, show_shape
 from cellfold.engine import memory, settings
-from cellfold.errors import CellfoldError, FileFault, MissingName, show_shape
 from cellfold.files.formats import FORMATS, UNNAMED, Array, Contents, Format, Unreadable
 from cellfold.ops.operation import operation
 from cellfold.plan.shapes import fits
-from cellfold.tensor import Tensor, borrow
-from cellfold.words import canonical
+from cellfold.tensor.tensor import Tensor, borrow
 
 __all__ = ["load", "save"]
 

@@ -20,8 +20,8 @@ from typing import IO, Any
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from cellfold.errors import show_shape
-from cellfold.words import bits
+from cellfold.base.bits import bits
+from cellfold.base.errors import show_shape
 
 Array = NDArray[Any]
 

@@ -1,1 +1,1 @@
-"""Operations: check the arguments, make a plan, hand its tasks to an engine."""
+"""The public operations. Each is defined once, over the core operations, through `bind`."""

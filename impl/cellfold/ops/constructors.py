@@ -5,20 +5,23 @@ from typing import Any
 
 import numpy as np
 
-from cellfold import dtypes
-from cellfold.arguments import default_dtype, integers, is_python, number, read_array
+from cellfold.base import dtypes
+from cellfold.base.arguments import integers, is_number, problems_of
+from cellfold.base.errors import DTypeMismatch, InvalidArgument
 from cellfold.engine import memory, settings
-from cellfold.errors import DTypeMismatch, InvalidArgument
-from cellfold.ops.conversion import conversion
-from cellfold.ops.job import Job
-from cellfold.ops.mapping import run_map
-from cellfold.ops.operands import tracing_for
-from cellfold.ops.operation import operation
+from cellfold.ir.map_reduce import copying
+from cellfold.ir.scalar.tracing import conversion
+from cellfold.ops.bind import bind
+from cellfold.ops.layout import broadcast_to
+from cellfold.ops.mapping import mapped
+from cellfold.ops.operation import eager_only, operation
 from cellfold.plan.elements import check_from_list, check_from_storage
 from cellfold.plan.shapes import Shape, require_fit
-from cellfold.scalar.primitives import is_number
-from cellfold.storage import Storage
-from cellfold.tensor import Tensor, borrow
+from cellfold.tensor.foreign import default_dtype, is_python, number, read_array
+from cellfold.tensor.tensor import Tensor, borrow
+from cellfold.tensor.traced import Traced
+
+__all__ = ["from_list", "from_storage", "full", "tensor"]
 
 
 @operation
@@ -27,8 +30,8 @@ def tensor(data: Any, *, dtype: Any = None) -> Tensor:
 
     Without it, an array keeps its dtype, Python floats become float32 and Python integers int64.
     """
-    array = _values("tensor", data, dtype)
-    return _filled_from("tensor", array.shape, array)
+    x = _values("tensor", data, dtype)
+    return bind("tensor", copying(x.shape, x.dtype), x)
 
 
 @operation
@@ -40,20 +43,21 @@ def full(shape: Sequence[int], value: Any, *, dtype: Any = None) -> Tensor:
         one = number("full", value, wanted)
     elif (one := _values("full", value, dtype)).ndim:
         raise InvalidArgument("full", extents, "value must be a single value")
-    return _filled_from("full", extents, one)
+    require_fit("full", extents, memory.capacity(one.dtype))
+    return broadcast_to(one, extents)
 
 
-@operation
+@eager_only
 def from_list(shape: Sequence[int], values: Any, *, dtype: Any = None) -> Tensor:
     """A tensor of these values, in row-major order."""
     extents, array = integers("from_list", (), "shape", shape), _values("from_list", values, dtype)
     check_from_list(extents, array.size, memory.capacity(array.dtype))
     if array.ndim != 1:
         raise InvalidArgument("from_list", extents, "values must be a flat sequence")
-    return _filled_from("from_list", extents, array.reshape(extents))
+    return bind("from_list", copying(extents, array.dtype), array.reshape(extents))
 
 
-@operation
+@eager_only
 def from_storage(shape: Sequence[int], buffer: Any, *, dtype: Any = None) -> Tensor:
     """Take over a contiguous buffer without a copy. Nothing may write to it afterwards.
 
@@ -87,23 +91,20 @@ def _adopted(shape: Shape, buffer: Any, dtype: np.dtype | None) -> np.ndarray:
     return array
 
 
-def _values(name: str, data: Any, dtype: Any) -> np.ndarray:
-    if dtype is None:
-        return borrow(name, data)
-    wanted = dtypes.resolve(name, dtype)
-    array = borrow(name, data) if isinstance(data, Tensor) else read_array(name, data)
-    if array.dtype == wanted:
-        return array
-    if wanted in dtypes.INTEGERS and array.dtype.kind in "iu" and array.size and is_python(data):
-        for extreme in array.min(), array.max():
+def _values(name: str, data: Any, dtype: Any) -> Any:
+    """An array, which has no worker count of its own, or a traced tensor."""
+    wanted = None if dtype is None else dtypes.resolve(name, dtype)
+    if isinstance(data, Traced):
+        x: Any = data
+    else:
+        as_it_is = wanted is None or isinstance(data, Tensor)
+        x = borrow(name, data) if as_it_is else read_array(name, data)
+    if wanted is None or x.dtype == wanted:
+        return x
+    if wanted in dtypes.INTEGERS and x.dtype.kind in "iu" and x.size and is_python(data):
+        for extreme in x.min(), x.max():
             number(name, int(extreme), wanted)
-    with tracing_for(name):
-        expression = conversion(array.dtype, wanted)
-    return run_map(name, expression, (), [Storage(array)], array.shape).numpy()
-
-
-def _filled_from(name: str, shape: Shape, source: np.ndarray) -> Tensor:
-    require_fit(name, shape, memory.capacity(source.dtype))
-    job = Job(name, (), [source], shape, source.dtype)
-    job.copy(job.out, np.broadcast_to(source, shape))
-    return job.finish()
+    with problems_of(name):
+        expression = conversion(x.dtype, wanted)
+    converted = bind(name, mapped(name, expression, x.shape, x.shape), x)
+    return converted if isinstance(converted, Traced) else converted.numpy()

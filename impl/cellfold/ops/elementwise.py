@@ -9,62 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from cellfold import dtypes
-from cellfold.errors import DTypeMismatch
-from cellfold.ops import opaque as in_python
-from cellfold.ops.mapping import elementwise, gather_operands, run_map
-from cellfold.ops.operands import require_function, tracing_for
+from cellfold.base import dtypes
+from cellfold.ir.scalar import Scalar, functions
+from cellfold.ir.scalar import where as choose
+from cellfold.ops.mapping import elementwise
 from cellfold.ops.operation import operation
-from cellfold.scalar import INDEX, Expression, Scalar, functions, trace
 from cellfold.tensor import Tensor
 
-
-@operation
-def apply(t: Any, fn: Callable[[Any], Any], *, opaque: bool = False) -> Tensor:
-    """`fn(element)` for each element.
-
-    `fn` is called once, on a stand-in, and what it does is compiled. With `opaque` it may do
-    anything: it is called on each element in Python, outside the promise of same bits.
-    """
-    return _map("apply", fn, (t,), opaque)
-
-
-@operation
-def combine(a: Any, b: Any, fn: Callable[[Any, Any], Any], *, opaque: bool = False) -> Tensor:
-    """`fn(x, y)` for each element x of `a` and the y of `b` that it meets. See `apply`."""
-    return _map("combine", fn, (a, b), opaque)
-
-
-@operation
-def apply_indexed(t: Any, fn: Callable[[Any, Any], Any], *, opaque: bool = False) -> Tensor:
-    """`fn(index, element)`, in the tensor's dtype. The row-major index acts as a Python `int`."""
-    name = "apply_indexed"
-    stored, shape = gather_operands(name, (t,))
-    block = stored[0].block
-    require_function(name, shape, fn)
-    if opaque or block.size == 0:
-        return in_python.mapped(name, fn, (t,), stored, shape, indexed=True)
-    return run_map(name, trace_indexed(fn, block.dtype), (t,), stored, shape, indexed=True)
-
-
-def trace_indexed(fn: Callable[[Any, Any], Any], dtype: np.dtype) -> Expression:
-    """The function of `apply_indexed`, as an expression of the element and then its index."""
-    name = "apply_indexed"
-    with tracing_for(name):
-        expression = trace(lambda x, index: fn(index, x), (dtype, INDEX))
-    if expression.dtype != dtype.name:
-        raise DTypeMismatch(name, [dtype, expression.dtype], "fn must keep the dtype")
-    return expression
-
-
-def _map(name: str, fn: Callable[..., Any], operands: tuple[Any, ...], opaque: bool) -> Tensor:
-    stored, shape = gather_operands(name, operands)
-    require_function(name, shape, fn)
-    if opaque:
-        return in_python.mapped(name, fn, operands, stored, shape)
-    with tracing_for(name):
-        expression = trace(fn, [x.block.dtype for x in stored])
-    return run_map(name, expression, operands, stored, shape)
+__all__ = [
+    "abs", "add", "astype", "bitwise_and", "bitwise_or", "bitwise_xor", "divide", "equal", "fma",
+    "greater", "greater_equal", "invert", "less", "less_equal", "maximum", "minimum", "multiply",
+    "negative", "not_equal", "sqrt", "subtract", "where",
+]  # fmt: skip
 
 
 @operation
@@ -82,7 +38,7 @@ def _converter(dtype: np.dtype) -> Callable[[Scalar], Scalar]:
 @operation
 def where(condition: Any, a: Any, b: Any) -> Tensor:
     """`a` where the bool condition holds and `b` elsewhere, with their bits unchanged."""
-    return elementwise("where", functions.where, condition, a, b, tests=1)
+    return elementwise("where", choose, condition, a, b, tests=1)
 
 
 @operation

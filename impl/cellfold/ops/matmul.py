@@ -5,19 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from cellfold import dtypes
-from cellfold.engine import costs, memory, schedule
-from cellfold.engine.calls import Call
-from cellfold.errors import DTypeMismatch, ShapeMismatch
-from cellfold.kernel import processor
-from cellfold.kernel.product import multiply
-from cellfold.ops.conversion import converted
-from cellfold.ops.operands import one_dtype
-from cellfold.ops.operation import operation
-from cellfold.plan.build import Box, depth_for, slices, split
-from cellfold.plan.matmul import MatmulPlan, panels, plan_matmul, summed_axes, task_tile
-from cellfold.plan.shapes import Shape, count_of, require_fit
-from cellfold.tensor import Tensor, borrow, workers_of
+from cellfold.base import dtypes
+from cellfold.base.arguments import one_dtype
+from cellfold.base.errors import DTypeMismatch, ShapeMismatch
+from cellfold.engine import memory
+from cellfold.ir.map_reduce import MapReduce
+from cellfold.ir.products import product, sum_of_products
+from cellfold.ops import reductions
+from cellfold.ops.bind import bind, operand
+from cellfold.ops.layout import reshape, reshaped
+from cellfold.ops.operation import composite, operation
+from cellfold.ops.precision import narrowed, widened
+from cellfold.plan.matmul import MatmulPlan, plan_matmul, summed_axes
+from cellfold.plan.shapes import Shape, require_fit
+from cellfold.tensor import Tensor
+
+__all__ = ["matmul", "matmul_grads"]
 
 
 @operation
@@ -27,98 +30,53 @@ def matmul(a: Any, b: Any, *, fused: bool = False) -> Tensor:
     Each cell starts at +0.0 and takes its terms in order: `acc = round(acc + round(a * b))`, or
     `acc = round(acc + a * b)` if `fused`.
     """
-    left, right, workers = borrow("matmul", a), borrow("matmul", b), workers_of(a, b)
-    plan = plan_for("matmul", left.shape, right.shape, left.dtype, right.dtype)
-    left, right = left.reshape(plan.left), right.reshape(plan.right)
-    result = product(plan.product, left, right, workers, fused)
-    return Tensor(converted(result, left.dtype).reshape(plan.output), workers)
+    x, y = operand("matmul", a), operand("matmul", b)
+    return bind("matmul", _matmul(x.shape, y.shape, x.dtype, y.dtype, bool(fused)), x, y)
 
 
-@operation
+@composite
 def matmul_grads(a: Any, b: Any, grad: Any, *, fused: bool = False) -> tuple[Tensor, Tensor]:
     """The gradients of `a` and `b`, given the gradient of `a @ b`.
 
     Each is a product for every batch of the output, and is then summed to its operand's shape.
     """
-    left, right, incoming = (borrow("matmul_grads", x) for x in (a, b, grad))
-    plan, workers = plan_for_grads(left, right, incoming), workers_of(a, b, grad)
+    name = "matmul_grads"
+    x, y, dz = (operand(name, it) for it in (a, b, grad))
+    plan = _plan(name, x.shape, y.shape, x.dtype, y.dtype)
+    one_dtype(name, [x.dtype, dz.dtype])
+    if dz.shape != plan.output:
+        raise ShapeMismatch(name, plan.output, dz.shape, "grad needs the product's shape")
+    batch, wide = plan.product[:-2], dtypes.wide(x.dtype)
+    for own in plan.left, plan.right:
+        require_fit(name, batch + own[-2:], memory.capacity(wide))
+    pairs = (x, plan.left), (y, plan.right), (dz, plan.product)
+    left, right, incoming = (reshaped(name, widened(it), shape) for it, shape in pairs)
 
-    def gradient(x: np.ndarray, y: np.ndarray, operand: Shape, shape: Shape) -> Tensor:
-        each = product(plan.product[:-2] + operand[-2:], x, y, workers, fused)
-        return Tensor(converted(_sum_to(each, operand, workers), x.dtype).reshape(shape), workers)
+    def gradient(p: Any, q: Any, turn: int, own: Shape, like: Any) -> Tensor:
+        each = _product(batch + own[-2:], p.shape, q.shape, wide, bool(fused), turn)
+        total = bind(name, each, p, q)
+        if axes := summed_axes(total.shape, own):
+            total = reductions.sum(total, axes)
+        return narrowed(reshape(total, like.shape), like)
 
-    incoming = incoming.reshape(plan.product)
-    return (
-        gradient(incoming, right.reshape(plan.right).mT, plan.left, left.shape),
-        gradient(left.reshape(plan.left).mT, incoming, plan.right, right.shape),
-    )
-
-
-def product(
-    shape: Shape, left: np.ndarray, right: np.ndarray, workers: int, fused: bool
-) -> np.ndarray:
-    """The folds of operands that are shaped as their plan says. Halves give float32."""
-    if left.itemsize == 2:
-        left, right = converted(left, dtypes.FLOAT32), converted(right, dtypes.FLOAT32)
-    cells = count_of(shape)
-    seconds = costs.of_product(
-        cells * left.shape[-1], cells + left.size + right.size, left.itemsize
-    )
-    route = schedule.choose(workers, seconds, (left, right))
-    out = route.empty(shape, left.dtype)
-    variant = processor.instruction_set(), bool(fused)
-    if cells and route.tasks == 1:
-        multiply(out, left, right, *variant)
-    elif cells:
-        route.run(build_tasks(out, left, right, depth_for(route.tasks), variant))
-    return out
+    return gradient(incoming, right, 1, plan.left, x), gradient(left, incoming, 0, plan.right, y)
 
 
-def build_tasks(
-    out: np.ndarray, left: np.ndarray, right: np.ndarray, depth: int, variant: tuple[str, bool]
-) -> list[list[Call]]:
-    """The build as calls, each on views of one box of the output and the panels that it reads."""
-    return [
-        [box_call(out, left, right, box, variant) for box in boxes]
-        for boxes in split(out.shape, task_tile(out.shape, depth), depth)
-    ]
-
-
-def box_call(
-    out: np.ndarray, left: np.ndarray, right: np.ndarray, box: Box, variant: tuple[str, bool]
-) -> Call:
-    ours, theirs = panels(box, left.shape, right.shape)
-    return Call(multiply, out[slices(box)], (left[slices(ours)], right[slices(theirs)]), variant)
-
-
-@functools.lru_cache(maxsize=1024)
-def plan_for(name: str, left: Shape, right: Shape, dtype: np.dtype, other: np.dtype) -> MatmulPlan:
+def _plan(name: str, left: Shape, right: Shape, dtype: np.dtype, other: np.dtype) -> MatmulPlan:
     """The plan for operands of these shapes and dtypes, or the first error that applies."""
     plan = plan_matmul(left, right, memory.capacity(dtypes.wide(dtype)), name)
-    if dtype != other:
-        raise DTypeMismatch(name, [dtype, other], "convert one with astype")
-    if dtype not in dtypes.NUMBERS:
+    if one_dtype(name, [dtype, other]) not in dtypes.NUMBERS:
         raise DTypeMismatch(name, [dtype])
     return plan
 
 
-def plan_for_grads(left: np.ndarray, right: np.ndarray, grad: np.ndarray) -> MatmulPlan:
-    name, capacity = "matmul_grads", memory.capacity(dtypes.wide(left.dtype))
-    plan = plan_for(name, left.shape, right.shape, left.dtype, right.dtype)
-    one_dtype(name, [left, grad])
-    if grad.shape != plan.output:
-        raise ShapeMismatch(name, plan.output, grad.shape, "grad needs the product's shape")
-    for operand in plan.left, plan.right:
-        require_fit(name, plan.product[:-2] + operand[-2:], capacity)
-    return plan
+@functools.lru_cache(maxsize=1024)
+def _matmul(left: Shape, right: Shape, dtype: np.dtype, other: np.dtype, fused: bool) -> MapReduce:
+    return _product(_plan("matmul", left, right, dtype, other).output, left, right, dtype, fused)
 
 
-def _sum_to(gradient: np.ndarray, operand: Shape, workers: int) -> np.ndarray:
-    """A row of ones times the contributions is their fold from +0.0, as 1 * x is exact."""
-    axes = summed_axes(gradient.shape, operand)
-    if not axes:
-        return gradient
-    count, cells = count_of(tuple(gradient.shape[axis] for axis in axes)), count_of(operand)
-    contributions = np.moveaxis(gradient, axes, range(len(axes))).reshape(count, cells)
-    ones = np.broadcast_to(np.ones((), gradient.dtype), (1, count))
-    return product((1, cells), ones, contributions, workers, fused=False)
+@functools.lru_cache(maxsize=1024)
+def _product(
+    shape: Shape, left: Shape, right: Shape, dtype: np.dtype, fused: bool, turn: int | None = None
+) -> MapReduce:
+    return product(shape, left, right, sum_of_products(dtype, fused), turn)

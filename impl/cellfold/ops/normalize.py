@@ -2,37 +2,43 @@
 
 from typing import Any
 
-from cellfold import dtypes
-from cellfold.errors import DTypeMismatch, InvalidArgument, ShapeMismatch
+from cellfold.base import dtypes
+from cellfold.base.arguments import is_number
+from cellfold.base.errors import DTypeMismatch, InvalidArgument, ShapeMismatch
+from cellfold.ir.scalar import Scalar, transcendental
+from cellfold.ir.scalar.operands import dtype_name
 from cellfold.ops import reductions
-from cellfold.ops.composite import composite, map_elements, operand
-from cellfold.ops.elementwise import add, astype, divide, multiply, sqrt, subtract
+from cellfold.ops.bind import operand
+from cellfold.ops.elementwise import add, divide, multiply, sqrt, subtract
+from cellfold.ops.mapping import elementwise
+from cellfold.ops.operation import composite
+from cellfold.ops.precision import narrowed, widened
 from cellfold.ops.reductions import Axes
 from cellfold.ops.transcendental import require_single
 from cellfold.plan.shapes import count_of
-from cellfold.scalar import Scalar, transcendental
-from cellfold.scalar.primitives import is_number
 from cellfold.tensor import Tensor
+
+__all__ = ["layer_norm", "mean", "softmax"]
 
 
 @composite
 def mean(t: Any, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
     """`sum`, divided by the number of terms. The mean of nothing is NaN."""
     t = _floats("mean", t)
-    total = reductions.sum(_wide(t), axis, keepdims=keepdims)
+    total = reductions.sum(widened(t), axis, keepdims=keepdims)
     terms = count_of(t.shape) // max(count_of(total.shape), 1)
-    return _narrow(divide(total, terms), t)
+    return narrowed(divide(total, terms), t)
 
 
 @composite
 def softmax(t: Any, axis: Axes = -1) -> Tensor:
     """`exp(t - max)` over its sum. An element of -inf gets 0, and changes no bit of the others."""
     t = operand("softmax", t)
-    require_single("softmax", t.dtype.name)
-    x = _wide(t)
+    require_single("softmax", dtype_name(t.dtype))
+    x = widened(t)
     largest = reductions.max(x, axis, keepdims=True)
-    weights = map_elements("softmax", _exp_of_gap, x, largest)
-    return _narrow(divide(weights, reductions.sum(weights, axis, keepdims=True)), t)
+    weights = elementwise("softmax", _exp_of_gap, x, largest)
+    return narrowed(divide(weights, reductions.sum(weights, axis, keepdims=True)), t)
 
 
 @composite
@@ -48,11 +54,11 @@ def layer_norm(t: Any, weight: Any = None, bias: Any = None, *, eps: float = 1e-
         for step, part in ((multiply, weight), (add, bias))
         if part is not None
     ]
-    _, centred, deviation = moments(_wide(t), eps)
+    _, centred, deviation = moments(widened(t), eps)
     result = divide(centred, deviation)
     for step, part in steps:
         result = step(result, part)
-    return _narrow(result, t)
+    return narrowed(result, t)
 
 
 def moments(x: Any, eps: float) -> tuple[Tensor, Tensor, Tensor]:
@@ -73,7 +79,7 @@ def _along_rows(t: Any, part: Any) -> Any:
         raise ShapeMismatch("layer_norm", t.shape, part.shape, "weight and bias span the last axis")
     if part.dtype != t.dtype:
         raise DTypeMismatch("layer_norm", [t.dtype, part.dtype])
-    return _wide(part)
+    return widened(part)
 
 
 def _floats(name: str, t: Any) -> Any:
@@ -81,11 +87,3 @@ def _floats(name: str, t: Any) -> Any:
     if t.dtype not in dtypes.FLOATS:
         raise DTypeMismatch(name, [t.dtype], "it takes floats")
     return t
-
-
-def _wide(t: Any) -> Any:
-    return astype(t, dtypes.FLOAT32) if t.dtype in dtypes.HALVES else t
-
-
-def _narrow(result: Tensor, like: Any) -> Tensor:
-    return result if result.dtype == like.dtype else astype(result, like.dtype)

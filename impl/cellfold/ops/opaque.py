@@ -6,37 +6,39 @@ from typing import Any
 
 import numpy as np
 
-from cellfold import dtypes
-from cellfold.arguments import number
+from cellfold.base import dtypes
+from cellfold.base.errors import DTypeMismatch
 from cellfold.engine import memory
-from cellfold.errors import DTypeMismatch
-from cellfold.ops.partition import repartitioned
+from cellfold.ir.operations import Type
 from cellfold.plan.banding import leading_plan
 from cellfold.plan.shapes import Shape, count_of, require_fit
-from cellfold.storage import Storage
-from cellfold.tensor import Tensor
+from cellfold.tensor import by_bands
+from cellfold.tensor.foreign import number
+from cellfold.tensor.storage import Storage
+from cellfold.tensor.tensor import Tensor, workers_of
 
 
 def mapped(
     name: str,
     function: Callable[..., Any],
     operands: Sequence[Any],
-    stored: Sequence[Storage],
     shape: Shape,
     indexed: bool = False,
 ) -> Tensor:
     """The results take the operands' dtype, or bool if the first one is a bool."""
-    dtype = stored[0].block.dtype
+    dtype = operands[0].dtype
     require_fit(name, shape, memory.capacity(dtype))
-    columns: list[Iterable[Any]] = [np.broadcast_to(x.dense(), shape).flat for x in stored]
+    columns: list[Iterable[Any]] = [np.broadcast_to(np.asarray(x), shape).flat for x in operands]
     results = map(function, *([range(count_of(shape))] * indexed), *columns)
     out = np.empty(shape, dtype)
     for place, result in enumerate(results):
         if place == 0 and isinstance(result, bool | np.bool_) and not indexed:
             out = np.empty(shape, dtypes.BOOL)
         out.flat[place] = _element(name, result, out.dtype)
-    plan = leading_plan([x.plan for x in stored if x.block.shape == shape])
-    return repartitioned(name, operands, Storage(out), plan)
+    tensors, workers = [x for x in operands if isinstance(x, Tensor)], workers_of(*operands)
+    plan = leading_plan([x._storage.plan for x in tensors if x.shape == shape])
+    work = by_bands.moved_to(Storage(out), plan)
+    return Tensor(by_bands.run(work, Type(shape, out.dtype), workers) if plan else out, workers)
 
 
 def folded(

@@ -1,4 +1,4 @@
-"""What every public operation shares: interception, sticky errors, and the fill."""
+"""What every public operation shares: sticky errors, the fill, and what a trace cannot take."""
 
 import functools
 import inspect
@@ -8,17 +8,24 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
-from cellfold import dtypes
+from cellfold.base import dtypes
+from cellfold.base.arguments import renamed
+from cellfold.base.errors import CannotBufferize, CellfoldError
 from cellfold.engine import memory, settings
-from cellfold.errors import CellfoldError
+from cellfold.ir.scalar import Scalar
 from cellfold.plan.shapes import require_fit
-from cellfold.scalar import Scalar
-from cellfold.tensor import Tensor, borrow, fill_of, with_problem, workers_of
+from cellfold.tensor.tensor import Tensor, borrow, fill_of, with_problem, workers_of
+from cellfold.tensor.traced import CompiledFunction, Traced, refusal
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 _PLAIN = frozenset({np.ndarray, int, float, bool, str, type(None)})
+_CONSTANTS = frozenset({
+    "after", "axis", "before", "count", "initial", "loops", "mode", "offset", "order",
+    "reduction", "scale", "shape", "start", "step", "strides",
+})  # fmt: skip
+"""The parameters that become part of a program's text."""
 
 
 def operation(function: Callable[P, R]) -> Callable[P, R]:
@@ -27,11 +34,11 @@ def operation(function: Callable[P, R]) -> Callable[P, R]:
     The function simply raises its problems. Around it, looking at its arguments and at the items of
     those that are lists or tuples:
 
-    - One that has `__cellfold_operation__(name, args, kwargs)` is handed the whole call.
     - The first failed tensor's problem is the call's, and the function does not run.
     - Under sticky errors, a problem is returned on the first operand. That is the first argument,
       or its first item if the parameter is called `parts`. A `shape` or a `path` is no operand.
     - Results take the first tensor's fill.
+    - With a traced tensor, problems are always raised.
     """
     signature = inspect.signature(function)
     names = list(signature.parameters)
@@ -40,24 +47,57 @@ def operation(function: Callable[P, R]) -> Callable[P, R]:
 
     @functools.wraps(function)
     def run(*args: Any, **kwargs: Any) -> Any:
-        given = (*args, *(kwargs[name] for name in names if name in kwargs)) if kwargs else args
+        given = (*args, *[kwargs[name] for name in names if name in kwargs]) if kwargs else args
         notable = _notable(given)
-        for value in notable:
-            if hook := getattr(value, "__cellfold_operation__", None):
-                return hook(function.__name__, args, kwargs)
         try:
             if not notable:
                 return function(*args, **kwargs)
+            if traced := [x for x in notable if isinstance(x, Traced)]:
+                traced[0].recorder.require_open(traced[0])
+                _require_constants(function.__name__, signature.bind(*args, **kwargs).arguments)
             tensors = [value.expect() for value in _parts(given) if isinstance(value, Tensor)]
-            return _filled(function(*args, **kwargs), fill_of(*tensors))
+            return _restamped(function(*args, **kwargs), 0, fill_of(*tensors))
         except CellfoldError as problem:
-            if settings.current().errors != "sticky" or any(type(x) is Scalar for x in notable):
+            if isinstance(problem, CannotBufferize) and any(type(x) is Traced for x in notable):
+                problem.operation = "cannot bufferize"  # It may have been renamed on its way here.
+            stand_ins = any(isinstance(x, Scalar | Traced) for x in notable)
+            if settings.current().errors != "sticky" or stand_ins:
                 raise
             first = _first_operand(names[0], given[0], workers_of(*_parts(given)))
             failed = with_problem(first, problem.with_traceback(None))
             return (failed,) * count if count else failed
 
     return run
+
+
+def composite(function: Callable[P, R]) -> Callable[P, R]:
+    """An operation that is made of others. Their problems become its own."""
+
+    @functools.wraps(function)
+    def whole(*args: Any, **kwargs: Any) -> Any:
+        try:
+            if settings.current().errors == "raise":
+                result = function(*args, **kwargs)
+            else:
+                with settings.context(errors="raise"):
+                    result = function(*args, **kwargs)
+        except CellfoldError as problem:
+            raise renamed(problem, function.__name__) from None
+        return _restamped(result, workers_of(*args, *kwargs.values()), None)
+
+    return operation(whole)
+
+
+def eager_only(function: Callable[P, R]) -> Callable[P, R]:
+    """An operation on memory, of which a traced tensor has none."""
+
+    @functools.wraps(function)
+    def checked(*args: Any, **kwargs: Any) -> Any:
+        if any(isinstance(x, Traced) for x in _parts((*args, *kwargs.values()))):
+            raise refusal("unbufferizable tensor operation", function.__name__)
+        return function(*args, **kwargs)
+
+    return operation(checked)
 
 
 def _parts(given: Sequence[Any]) -> list[Any]:
@@ -81,12 +121,26 @@ def _notable(given: Sequence[Any]) -> list[Any]:
     return notable
 
 
-def _filled(result: Any, fill: float | None) -> Any:
+def _require_constants(name: str, arguments: dict[str, Any]) -> None:
+    if arguments.get("opaque"):
+        raise refusal("opaque call on a traced tensor", f"{name} with opaque=True")
+    for parameter, given in arguments.items():
+        for item in _parts([given]):
+            if isinstance(item, Traced) and parameter in _CONSTANTS:
+                raise refusal(f"non-constant {parameter} of {name}", item)
+            if isinstance(item, CompiledFunction):
+                raise refusal("compiled function used as a value", item)
+
+
+def _restamped(result: Any, workers: int, fill: float | None) -> Any:
+    """The result with this worker count, unless that is 0, and this fill, unless that is None."""
     if isinstance(result, tuple):
-        return tuple(_filled(part, fill) for part in result)
-    if isinstance(result, Tensor) and fill is not None and result.fill is not fill:
-        return Tensor(result._storage, result.workers, result.problem, fill)
-    return result
+        return tuple(_restamped(part, workers, fill) for part in result)
+    if not isinstance(result, Tensor):
+        return result
+    workers, fill = workers or result._workers, result._fill if fill is None else fill
+    same = workers == result._workers and fill is result._fill
+    return result if same else Tensor(result._storage, workers, result._problem, fill)
 
 
 def _first_operand(parameter: str, value: Any, workers: int) -> Tensor:

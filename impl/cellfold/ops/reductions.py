@@ -7,20 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from cellfold import dtypes
-from cellfold.arguments import integers
-from cellfold.engine import costs, memory
-from cellfold.engine.calls import Call
-from cellfold.kernel.loops import fold_into
+from cellfold.base import dtypes
+from cellfold.base.arguments import integers, problems_of, require_function
+from cellfold.base.bits import element
+from cellfold.engine import memory
+from cellfold.ir.map_reduce import MapReduce
+from cellfold.ir.operations import Type
+from cellfold.ir.scalar import Fold, functions, trace_fold
 from cellfold.ops import opaque as in_python
-from cellfold.ops.job import Job
-from cellfold.ops.operands import first_total, require_function, tracing_for
+from cellfold.ops.bind import bind, operand
+from cellfold.ops.operands import first_total
 from cellfold.ops.operation import operation
-from cellfold.plan.elements import plan_reduce
-from cellfold.plan.shapes import Shape, count_of
-from cellfold.scalar import Fold, functions, trace_fold
-from cellfold.storage import Storage, window
-from cellfold.tensor import Tensor, fill_of, storage_of, workers_of
+from cellfold.plan.affine import Index, as_map, counters
+from cellfold.plan.elements import Reduction, plan_reduce
+from cellfold.plan.shapes import Shape
+from cellfold.tensor.tensor import Tensor, workers_of
+
+__all__ = ["max", "min", "reduce_axis", "sum"]
 
 Axes = int | Sequence[int] | None
 """One axis, several, or None for all. Several fold as one, in row-major order."""
@@ -40,16 +43,18 @@ def reduce_axis(
 
     `op` is traced like the function of `apply`. Half precision folds in float32 and rounds once.
     """
-    x = storage_of(name, t)
-    terms, shape = _terms(name, x, axis)
-    require_function(name, x.block.shape, op)
-    start = first_total(name, x.block, initial)
+    x = operand(name, t)
+    axes = axes_of(name, x.shape, axis)
+    plan = plan_reduce(name, x.shape, axes, memory.capacity(x.dtype))
+    require_function(name, x.shape, op)
+    start, rank = first_total(name, x, initial), len(plan.shape)
     if opaque:
-        out = in_python.folded(name, op, terms, start, len(shape))
-        return Tensor(out, workers_of(t), fill=fill_of(t))
-    with tracing_for(name):
-        fold = trace_fold(name, op, terms.dtype)
-    return run_fold(name, fold, (t,), start, (terms,), shape)
+        terms = np.moveaxis(np.asarray(x), plan.axes, range(rank, len(x.shape)))
+        out = in_python.folded(name, op, terms, element(start, dtypes.wide(x.dtype)), rank)
+        return Tensor(out, workers_of(x))
+    with problems_of(name):
+        fold = trace_fold(name, op, x.dtype, start)
+    return bind(name, folding(plan, fold, keepdims=False), x)
 
 
 @operation
@@ -70,7 +75,7 @@ def min(t: Any, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
     return _reduce("min", t, axis, keepdims)
 
 
-STEPS = {"sum": functions.add, "max": functions.maximum, "min": functions.minimum}
+_STEPS = {"sum": functions.add, "max": functions.maximum, "min": functions.minimum}
 
 
 def initial_of(name: str, dtype: np.dtype) -> float:
@@ -84,45 +89,34 @@ def initial_of(name: str, dtype: np.dtype) -> float:
     return math.inf if name == "min" else -math.inf
 
 
-def run_fold(
-    name: str,
-    fold: Fold,
-    operands: Sequence[Any],
-    initial: np.ndarray,
-    inputs: Sequence[np.ndarray],
-    shape: Shape,
-) -> Tensor:
-    """Each input has the result's shape and then the axes to fold. Only cells are split."""
-    terms = count_of(inputs[0].shape[len(shape) :])
-    cost = terms * (len(fold.step.nodes) * costs.NODE + inputs[0].itemsize * costs.BYTE)
-    job = Job(name, operands, inputs, shape, dtypes.resolve(name, fold.finish.dtype), cost)
-    out, arrays = job.out, (np.broadcast_to(initial, shape), *inputs)
-    job.spread(out, lambda cut: Call(fold_into, out[cut], tuple(x[cut] for x in arrays), (fold,)))
-    return job.finish()
-
-
-def _reduce(name: str, t: Any, axis: Axes, keepdims: bool) -> Tensor:
-    x = storage_of(name, t)
-    terms, shape = _terms(name, x, axis)
-    start = first_total(name, x.block, initial_of(name, terms.dtype))
-    result = run_fold(name, _fold(name, terms.dtype), (t,), start, (terms,), shape)
-    if not keepdims:
-        return result
-    kept = np.expand_dims(result.numpy(), axes_of(name, x.block.shape, axis))
-    return Tensor(kept, result.workers, fill=result.fill)
-
-
-@functools.cache
-def _fold(name: str, dtype: np.dtype) -> Fold:
-    with tracing_for(name):
-        return trace_fold(name, STEPS[name], dtype)
-
-
 def axes_of(name: str, shape: Shape, axis: Axes) -> Shape:
     return tuple(range(len(shape))) if axis is None else integers(name, shape, "axis", axis)
 
 
-def _terms(name: str, x: Storage, axis: Axes) -> tuple[np.ndarray, Shape]:
-    axes = axes_of(name, x.block.shape, axis)
-    shape, read = plan_reduce(name, x.view(), axes, memory.capacity(x.block.dtype))
-    return window(x.buffer(), read), shape
+def folding(plan: Reduction, fold: Fold, keepdims: bool) -> MapReduce:
+    """A fold over the planned axes of one operand."""
+    source = as_map(plan.source(counters(len(plan.shape + plan.terms))))
+    shape, out_map = list(plan.shape), list(counters(len(plan.shape)))
+    for axis in plan.axes if keepdims else ():
+        shape.insert(axis, 1)
+        out_map.insert(axis, Index())
+    return MapReduce(tuple(shape), plan.shape, plan.terms, (source,), tuple(out_map), fold)
+
+
+def _reduce(name: str, t: Any, axis: Axes, keepdims: bool) -> Tensor:
+    x = operand(name, t)
+    shape = x.shape
+    return bind(name, _planned(name, shape, x.dtype, axes_of(name, shape, axis), bool(keepdims)), x)
+
+
+@functools.lru_cache(maxsize=1024)
+def _planned(name: str, shape: Shape, dtype: np.dtype, axes: Shape, keepdims: bool) -> MapReduce:
+    plan = plan_reduce(name, shape, axes, memory.capacity(dtype))
+    return folding(plan, _fold(name, dtype), keepdims)
+
+
+@functools.cache
+def _fold(name: str, dtype: np.dtype) -> Fold:
+    start = first_total(name, Type((), dtype), initial_of(name, dtype))
+    with problems_of(name):
+        return trace_fold(name, _STEPS[name], dtype, start)

@@ -7,11 +7,14 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from cellfold.errors import DTypeMismatch, InvalidArgument
-from cellfold.ops.composite import composite, map_elements
-from cellfold.scalar import Scalar, transcendental
-from cellfold.scalar.expression import HALVES
+from cellfold.base.errors import DTypeMismatch, InvalidArgument
+from cellfold.ir.expression import HALVES
+from cellfold.ir.scalar import Scalar, transcendental
+from cellfold.ops.mapping import elementwise
+from cellfold.ops.operation import operation
 from cellfold.tensor import Tensor
+
+__all__ = ["erf", "exp", "gelu", "sigmoid", "silu", "tanh"]
 
 
 def require_single(name: str, dtype: str) -> None:
@@ -29,40 +32,40 @@ def _in_float32(name: str, function: Callable[[Scalar], Scalar]) -> Callable[[Sc
 
 
 def _map(name: str, function: Callable[[Scalar], Scalar], t: Any) -> Tensor:
-    return map_elements(name, _in_float32(name, function), t)
+    return elementwise(name, _in_float32(name, function), t)
 
 
-@composite
+@operation
 def exp(t: Any) -> Tensor:
     """Within 1 ulp, and the same bits on every machine."""
     return _map("exp", transcendental.exp, t)
 
 
-@composite
+@operation
 def tanh(t: Any) -> Tensor:
     """Within 1.4 ulp, and the same bits on every machine."""
     return _map("tanh", transcendental.tanh, t)
 
 
-@composite
+@operation
 def erf(t: Any) -> Tensor:
     """Within 1.4 ulp, and the same bits on every machine."""
     return _map("erf", transcendental.erf, t)
 
 
-@composite
+@operation
 def sigmoid(t: Any) -> Tensor:
     """`1 / (1 + exp(-t))`, computed so that the exponential cannot overflow."""
     return _map("sigmoid", transcendental.sigmoid, t)
 
 
-@composite
+@operation
 def silu(t: Any) -> Tensor:
     """`t * sigmoid(t)`."""
     return _map("silu", transcendental.silu, t)
 
 
-@composite
+@operation
 def gelu(t: Any, *, approximate: str = "none") -> Tensor:
     """`t / 2 * (1 + erf(t / sqrt(2)))`, or with `approximate="tanh"` the usual estimate of that."""
     if approximate not in ("none", "tanh"):

@@ -1,5 +1,6 @@
 """Index expressions: affine in the loop counters, with division and remainder by constants."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -28,13 +29,15 @@ class Index:
     terms: tuple[tuple[Atom, int], ...] = ()
 
     def __add__(self, other: "Index | int") -> "Index":
-        if isinstance(other, int):
+        if not isinstance(other, Index):
             return Index(self.constant + other, self.terms)
         merged = dict(self.terms)
         for atom, coefficient in other.terms:
             merged[atom] = merged.get(atom, 0) + coefficient
         terms = tuple(term for term in merged.items() if term[1])
         return Index(self.constant + other.constant, terms)
+
+    __radd__ = __add__
 
     def __mul__(self, factor: int) -> "Index":
         terms = tuple((atom, coefficient * factor) for atom, coefficient in self.terms if factor)
@@ -103,9 +106,15 @@ IndexMap = tuple[Index, ...]
 """One expression for each axis of a tensor."""
 
 
+@functools.cache
 def counters(count: int) -> IndexMap:
     """The counters of the first loops."""
     return tuple(_of(loop) for loop in range(count))
+
+
+def as_map(point: Sequence[Any]) -> IndexMap:
+    """The index map that gives a point of expressions and integers."""
+    return tuple(Index() + at for at in point)
 
 
 def offset_of(index: IndexMap, strides: Sequence[int]) -> Index:

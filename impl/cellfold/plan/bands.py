@@ -99,6 +99,12 @@ def image_plan(batch: int, height: int, depth: int) -> Plan:
     return fork(*(row_plan(image * height, height, depth) for image in range(batch)))
 
 
+def whole_plan(shape: Shape) -> Plan:
+    """The plan of a tensor that was never split: one band for each image."""
+    geometry = geometry_of(shape)
+    return image_plan(geometry.batch, geometry.height, 0)
+
+
 def scaled(plan: Plan, scale: int) -> Plan:
     """The plan after each row has become `scale` rows."""
     return Plan(tuple(Rows(first * scale, end * scale) for first, end in plan.ranges), plan.depths)

@@ -1,12 +1,12 @@
 """The shapes and errors of constructors, elementwise operations and reductions."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from cellfold.errors import InvalidArgument, InvalidShape, ShapeMismatch
+from cellfold.base.errors import InvalidArgument, InvalidShape, ShapeMismatch
+from cellfold.plan.index_maps import Point, reduced
 from cellfold.plan.layout import distinct_axes
 from cellfold.plan.shapes import Shape, broadcast, count_of, require_fit
-from cellfold.plan.views import View, permuted
 
 
 def check_from_list(shape: Shape, length: int, capacity: int) -> None:
@@ -27,7 +27,7 @@ def check_item(shape: Shape) -> None:
 
 
 def common_shape(operation: str, shapes: Sequence[Shape], capacity: int) -> Shape:
-    """The shape of an elementwise result. Each operand is read through `views.stretched`."""
+    """The shape of an elementwise result. Each operand is read through `index_maps.stretched`."""
     common = shapes[0]
     for shape in shapes[1:]:
         joined = broadcast(common, shape)
@@ -39,16 +39,18 @@ def common_shape(operation: str, shapes: Sequence[Shape], capacity: int) -> Shap
 
 
 class Reduction(NamedTuple):
-    """The result's shape, and the source with those axes first and the folded axes last."""
+    """A point is a cell of `shape` and then one of `terms`. Its term lies at `source(point)`."""
 
     shape: Shape
-    read: View
+    terms: Shape
+    axes: Shape
+    source: Callable[[Point], Point]
 
 
-def plan_reduce(operation: str, source: View, axes: Shape, capacity: int) -> Reduction:
+def plan_reduce(operation: str, source: Shape, axes: Shape, capacity: int) -> Reduction:
     """Several axes fold in row-major order, however they are listed."""
-    folded = distinct_axes(operation, source.shape, axes)
-    kept = tuple(axis for axis in range(len(source.shape)) if axis not in folded)
-    read = permuted(source, (*kept, *sorted(folded)))
-    require_fit(operation, read.shape[: len(kept)], capacity)
-    return Reduction(read.shape[: len(kept)], read)
+    folded = tuple(sorted(distinct_axes(operation, source, axes)))
+    shape = tuple(extent for axis, extent in enumerate(source) if axis not in folded)
+    require_fit(operation, shape, capacity)
+    terms = tuple(source[axis] for axis in folded)
+    return Reduction(shape, terms, folded, lambda point: reduced(len(source), folded, point))

@@ -1,14 +1,14 @@
 """The index maps by which other operations become a map_reduce.
 
 Each says where an operand is read at a point of the loops. They use only arithmetic, so the same
-text runs on index expressions when a function is traced, and on symbolic integers in the proofs.
+text runs on index expressions in the operations, and on symbolic integers in the proofs.
 Axes are counted from the start, and arguments have been checked.
 """
 
 from collections.abc import Sequence
 from typing import Any
 
-from cellfold.errors import InvalidArgument, ShapeMismatch
+from cellfold.base.errors import InvalidArgument, ShapeMismatch
 from cellfold.plan.shapes import Shape
 
 Point = Sequence[Any]
@@ -49,7 +49,7 @@ def unravelled(shape: Shape, position: Any) -> Point:
 def reduced(rank: int, axes: Shape, point: Point) -> Point:
     """The point is the kept axes' counters, then those of the folded axes in increasing order."""
     kept = tuple(axis for axis in range(rank) if axis not in axes)
-    return transposed((*kept, *sorted(axes)), point)
+    return transposed((*kept, *axes), point)
 
 
 def factors(left: Shape, right: Shape, point: Point) -> tuple[Point, Point]:

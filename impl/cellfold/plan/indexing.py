@@ -3,7 +3,8 @@
 import operator
 from typing import Any, NamedTuple
 
-from cellfold.errors import InvalidArgument
+from cellfold.base.errors import InvalidArgument
+from cellfold.plan.index_maps import Point
 from cellfold.plan.shapes import Shape
 
 
@@ -11,14 +12,18 @@ class BadIndex(InvalidArgument, IndexError):
     """An invalid argument that is also what Python expects of a subscript."""
 
 
-class Selection(NamedTuple):
+class Subscript(NamedTuple):
     """The indices taken along each axis, and the shape that the result is then given."""
 
     taken: tuple[range, ...]
     shape: Shape
 
+    def source(self, point: Point) -> Point:
+        moving = (at for at, extent in zip(point, self.shape, strict=True) if extent != 1)
+        return [it[0] if len(it) == 1 else next(moving) * it.step + it.start for it in self.taken]
 
-def plan_index(shape: Shape, key: Any) -> Selection:
+
+def plan_index(shape: Shape, key: Any) -> Subscript:
     """NumPy's basic indexing: integers, slices, `...` and None."""
     parts = list(key) if isinstance(key, tuple) else [key]
     gaps = [place for place, part in enumerate(parts) if part is Ellipsis]
@@ -34,7 +39,7 @@ def plan_index(shape: Shape, key: Any) -> Selection:
             taken.append(_indices(shape, len(taken), part))
         if part is None or isinstance(part, slice):
             result.append(1 if part is None else len(taken[-1]))
-    return Selection(tuple(taken), tuple(result))
+    return Subscript(tuple(taken), tuple(result))
 
 
 def _indices(shape: Shape, axis: int, part: Any) -> range:

@@ -1,37 +1,20 @@
-"""Layout operations as plans: check the arguments, and say which element is copied where.
+"""Layout operations as plans: check the arguments, and say where each cell is read from."""
 
-A plan is the result's shape and some moves. Each move copies a view of one source to a view of the
-row-major result. Together the moves write each cell exactly once. A move may be empty.
-"""
-
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from cellfold.errors import InvalidArgument, ShapeMismatch
+from cellfold.base.errors import InvalidArgument, ShapeMismatch
+from cellfold.plan import index_maps
+from cellfold.plan.index_maps import Point
 from cellfold.plan.shapes import Shape, broadcast, count_of, fits, require_fit
-from cellfold.plan.views import (
-    View,
-    lies_within,
-    narrowed,
-    permuted,
-    replaced,
-    reversed_along,
-    stretched,
-    whole,
-)
+from cellfold.plan.views import View, lies_within, offset_at, replaced, reversed_along
 
 
-class Move(NamedTuple):
-    """`result[write] = sources[source][read]`. The two views have one shape."""
+class Selection(NamedTuple):
+    """The result's cell at each point is the operand's at `source(point)`."""
 
-    source: int
-    read: View
-    write: View
-
-
-class Layout(NamedTuple):
     shape: Shape
-    moves: tuple[Move, ...]
+    source: Callable[[Point], Point]
 
 
 def is_axis(axis: int, rank: int) -> bool:
@@ -52,40 +35,40 @@ def distinct_axes(operation: str, shape: Shape, axes: Sequence[int]) -> Shape:
     return counted
 
 
-def selection(read: View) -> Layout:
-    """The plan that copies what one view selects."""
-    return Layout(read.shape, (Move(0, read, whole(read.shape)),))
+def plan_transpose(shape: Shape, order: Shape) -> Selection:
+    if len(order) != len(shape):
+        raise InvalidArgument("transpose", shape, "the order must list every axis once")
+    axes = distinct_axes("transpose", shape, order)
+    turned = tuple(shape[axis] for axis in axes)
+    return Selection(turned, lambda point: index_maps.transposed(axes, point))
 
 
-def plan_transpose(source: View, order: Shape) -> Layout:
-    if len(order) != len(source.shape):
-        raise InvalidArgument("transpose", source.shape, "the order must list every axis once")
-    return selection(permuted(source, distinct_axes("transpose", source.shape, order)))
+def plan_flip(shape: Shape, axis: int) -> Selection:
+    axis = axis_of("flip", shape, axis)
+    return Selection(shape, lambda point: index_maps.flipped(shape, axis, point))
 
 
-def plan_flip(source: View, axis: int) -> Layout:
-    return selection(reversed_along(source, axis_of("flip", source.shape, axis)))
-
-
-def plan_slice(source: View, axis: int, start: int, count: int, step: int) -> Layout:
-    axis = axis_of("slice", source.shape, axis)
+def plan_slice(shape: Shape, axis: int, start: int, count: int, step: int) -> Selection:
+    axis = axis_of("slice", shape, axis)
     if start < 0 or count < 0 or step < 1:
         why = "the start and count must not be negative, and the step must be positive"
-        raise InvalidArgument("slice", source.shape, why)
+        raise InvalidArgument("slice", shape, why)
     end = start if count == 0 else start + (count - 1) * step + 1
-    if end > source.shape[axis]:
-        raise InvalidArgument("slice", source.shape, "the slice runs past the end of the axis")
-    return selection(narrowed(source, axis, start, count, step))
+    if end > shape[axis]:
+        raise InvalidArgument("slice", shape, "the slice runs past the end of the axis")
+    step = step if count > 1 else 1  # One that is never taken may be of any size.
+    sliced = replaced(shape, axis, count)
+    return Selection(sliced, lambda point: index_maps.sliced(axis, start, step, point))
 
 
-def plan_broadcast(source: View, shape: Shape, capacity: int) -> Layout:
-    if broadcast(source.shape, shape) != shape:
-        raise ShapeMismatch("broadcast_to", source.shape, shape)
-    require_room("broadcast_to", source.shape, shape, capacity)
-    return selection(stretched(source, shape))
+def plan_broadcast(source: Shape, shape: Shape, capacity: int) -> Shape:
+    if broadcast(source, shape) != shape:
+        raise ShapeMismatch("broadcast_to", source, shape)
+    require_room("broadcast_to", source, shape, capacity)
+    return shape
 
 
-def plan_gather(shape: Shape, view: View, reverse: Shape, capacity: int) -> Layout:
+def plan_gather(shape: Shape, view: View, reverse: Shape, capacity: int) -> Selection:
     """Copy any view of a row-major tensor, with some of the view's axes reversed."""
     if len(view.strides) != len(view.shape):
         raise InvalidArgument("gather", shape, "the view needs one stride for each axis")
@@ -97,7 +80,12 @@ def plan_gather(shape: Shape, view: View, reverse: Shape, capacity: int) -> Layo
     for axis in range(len(view.shape)):
         if axis in reverse or axis - len(view.shape) in reverse:
             view = reversed_along(view, axis)
-    return selection(view)
+
+    def source(point: Point) -> Point:
+        position = offset_at(view, tuple(index_maps.stretched(view.shape, point)))
+        return index_maps.unravelled(shape, position)
+
+    return Selection(view.shape, source)
 
 
 def plan_reshape(source: Shape, shape: Shape, capacity: int) -> Shape:
@@ -110,58 +98,24 @@ def plan_reshape(source: Shape, shape: Shape, capacity: int) -> Shape:
     return shape
 
 
-def plan_upsample(source: View, scale: int, capacity: int) -> Layout:
-    """Each of the last two axes is written as two: the source's axis, then its repeats."""
-    if len(source.shape) < 2 or scale < 0:
+def plan_upsample(source: Shape, scale: int, capacity: int) -> Selection:
+    if len(source) < 2 or scale < 0:
         why = "it needs two axes and a scale that is not negative"
-        raise InvalidArgument("upsample_nearest", source.shape, why)
-    (*lead, height, width), (*steps, down, across) = source.shape, source.strides
-    shape = (*lead, height * scale, width * scale)
-    require_room("upsample_nearest", source.shape, shape, capacity)
-    read = View(source.offset, (*lead, height, scale, width, scale), (*steps, down, 0, across, 0))
-    return Layout(shape, (Move(0, read, whole(read.shape)),))
+        raise InvalidArgument("upsample_nearest", source, why)
+    shape = (*source[:-2], source[-2] * scale, source[-1] * scale)
+    require_room("upsample_nearest", source, shape, capacity)
+    return Selection(shape, lambda point: index_maps.upsampled(scale, point))
 
 
-def plan_set_slice(target: View, axis: int, start: int, part: View) -> Layout:
-    """Source 0 is the target and source 1 the part."""
-    shape, rank = target.shape, len(target.shape)
-    if len(part.shape) != rank or not is_axis(axis, rank):
-        raise ShapeMismatch("set_slice", shape, part.shape)
+def plan_set_slice(shape: Shape, axis: int, start: int, part: Shape) -> tuple[Selection, Selection]:
+    """What is kept before the part, and after it."""
+    if len(part) != len(shape) or not is_axis(axis, len(shape)):
+        raise ShapeMismatch("set_slice", shape, part)
     axis = axis_of("set_slice", shape, axis)
-    end = start + part.shape[axis]
-    if start < 0 or end > shape[axis] or replaced(part.shape, axis, shape[axis]) != shape:
-        raise ShapeMismatch("set_slice", shape, part.shape)
-    result, rest = whole(shape), shape[axis] - end
-    return Layout(
-        shape,
-        (
-            Move(0, narrowed(target, axis, 0, start), narrowed(result, axis, 0, start)),
-            Move(1, part, narrowed(result, axis, start, part.shape[axis])),
-            Move(0, narrowed(target, axis, end, rest), narrowed(result, axis, end, rest)),
-        ),
-    )
-
-
-def plan_concat(parts: Sequence[View], axis: int, capacity: int) -> Layout:
-    if not parts:
-        raise InvalidArgument("concat", (), "there are no parts")
-    first = parts[0].shape
-    axis = axis_of("concat", first, axis)
-    for number, part in enumerate(parts):
-        if len(part.shape) != len(first) or replaced(part.shape, axis, first[axis]) != first:
-            raise InvalidArgument(
-                "concat", first, f"part {number} has another rank or other extents", part.shape
-            )
-    total = sum(part.shape[axis] for part in parts)
-    if total >= 2**63:
-        raise InvalidArgument("concat", first, "the joined extent overflows")
-    shape = replaced(first, axis, total)
-    require_fit("concat", shape, capacity)
-    result, moves, start = whole(shape), [], 0
-    for number, part in enumerate(parts):
-        moves.append(Move(number, part, narrowed(result, axis, start, part.shape[axis])))
-        start += part.shape[axis]
-    return Layout(shape, tuple(moves))
+    end = start + part[axis]
+    if start < 0 or end > shape[axis] or replaced(part, axis, shape[axis]) != shape:
+        raise ShapeMismatch("set_slice", shape, part)
+    return plan_slice(shape, axis, 0, start, 1), plan_slice(shape, axis, end, shape[axis] - end, 1)
 
 
 def require_room(operation: str, source: Shape, result: Shape, capacity: int) -> None:

@@ -6,10 +6,13 @@ fold runs over may only be merged, which keeps the order of its terms.
 
 from typing import NamedTuple
 
-from cellfold.plan.shapes import Shape
+from cellfold.plan.shapes import Shape, count_of
 
 SHORT = 8
 """An innermost axis shorter than this fills no vector."""
+
+FEW_ROWS = 256
+"""Fewer short rows than this are not worth a kernel that runs down the columns."""
 
 RUN = 4096
 """The most cells of an innermost axis that are revisited, so that they stay in a near cache."""
@@ -78,7 +81,7 @@ def map_nests(axes: tuple[Axis, ...], operands: int) -> list[Nest]:
     """Nests that together visit each cell once, writing in the output's order where that pays."""
     *outer, inner = _in_output_order(axes, operands)
     start = (0,) * operands
-    if outer and inner.extent < SHORT:
+    if inner.extent < SHORT and count_of(tuple(axis.extent for axis in outer)) >= FEW_ROWS:
         return _with_long_inner(outer, inner, start)
     if (place := _read_across(outer, inner)) is None:
         return [Nest(start, (*outer, inner))]
@@ -101,7 +104,7 @@ def fold_nests(axes: tuple[Axis, ...], operands: int) -> list[Nest]:
 
 def folds_in_registers(cells: Axis, terms: Axis) -> bool:
     """Whether to take a few cells through all their terms, not all cells through one term."""
-    along, across = (sum(map(abs, axis.strides[2:])) for axis in (terms, cells))
+    along, across = (sum(map(abs, axis.strides[1:])) for axis in (terms, cells))
     return cells.extent <= 2 * SHORT or along < across
 
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from cellfold.errors import InnerDimensionMismatch, RankMismatch, ShapeMismatch
+from cellfold.base.errors import InnerDimensionMismatch, RankMismatch, ShapeMismatch
 from cellfold.plan.build import Box, halves_evenly, read_box
 from cellfold.plan.shapes import Shape, broadcast, padded, require_fit
 

@@ -1,6 +1,6 @@
 """Shapes: their validity, and broadcasting."""
 
-from cellfold.errors import InvalidShape
+from cellfold.base.errors import InvalidShape
 
 Shape = tuple[int, ...]
 

@@ -25,12 +25,6 @@ def replaced(values: Shape, axis: int, value: int) -> Shape:
     return (*values[:axis], value, *values[axis + 1 :])
 
 
-def permuted(view: View, order: Shape) -> View:
-    """Axis i is the view's axis `order[i]`."""
-    shape = tuple(view.shape[axis] for axis in order)
-    return View(view.offset, shape, tuple(view.strides[axis] for axis in order))
-
-
 def narrowed(view: View, axis: int, start: int, count: int, step: int = 1) -> View:
     """Along one axis, index i is the view's `start + i * step`. The step may be 0 or negative."""
     stride = view.strides[axis]
@@ -54,9 +48,8 @@ def stretched(view: View, shape: Shape) -> View:
 def in_bytes(view: View, item: int) -> View:
     """The view as NumPy takes it. An axis of extent 1 gets a stride of 0."""
     axes = zip(view.shape, view.strides, strict=True)
-    return View(
-        view.offset * item, view.shape, tuple(step * item if n > 1 else 0 for n, step in axes)
-    )
+    strides = tuple(step * item if n > 1 else 0 for n, step in axes)
+    return View(view.offset * item, view.shape, strides)
 
 
 def reach(view: View) -> tuple[int, int]:

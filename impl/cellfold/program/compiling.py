@@ -4,19 +4,19 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from cellfold.program.forms.buffers import Lowered
-from cellfold.program.forms.trees import Tree
-from cellfold.program.lowering.bufferize import Policy, bufferize, require_policy
-from cellfold.program.lowering.gate import Type
-from cellfold.program.tracing.boundary import Arguments
-from cellfold.program.tracing.traced import refusal
-from cellfold.program.tracing.tracer import is_tracing, trace_for
+from cellfold.ir.operations import Type
+from cellfold.program.boundary import Arguments
+from cellfold.program.bufferize import Policy, bufferize, require_policy
+from cellfold.program.lowered import Lowered
+from cellfold.program.tracer import is_tracing, trace_for
+from cellfold.program.trees import Tree
+from cellfold.tensor.traced import CompiledFunction, refusal
 
 KEPT = 64
 """How many programs a compiled function keeps. The one unused for longest goes first."""
 
 
-class Compiled:
+class Compiled(CompiledFunction):
     """A function that runs as a buffer program. Called in a trace, it becomes part of that one."""
 
     def __init__(self, fn: Callable[..., Any], policy: Policy) -> None:
@@ -35,7 +35,7 @@ class Compiled:
         given = Arguments.of(args, kwargs)
         if is_tracing():
             return self._fn(*args, **kwargs)
-        return self._lower_for(given.tree, given.types()).runner.deliver(given.leaves)
+        return self._lower_for(given.tree, given.types()).deliver(given.leaves)
 
     def __repr__(self) -> str:
         return f"<compiled {getattr(self._fn, '__name__', type(self._fn).__name__)}>"

@@ -4,8 +4,8 @@ from typing import Any
 
 import torch
 
-from cellfold import dtypes
-from cellfold.errors import CellfoldError
+from cellfold.base import dtypes
+from cellfold.base.errors import CellfoldError
 from cellfold.ops import matmul as ops
 from cellfold.torch.bridge import adopt, borrowed, placement
 

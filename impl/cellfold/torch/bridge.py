@@ -8,9 +8,9 @@ import numpy as np
 import torch
 
 import cellfold as cf
-from cellfold import dtypes
+from cellfold.base import dtypes
 from cellfold.engine import settings
-from cellfold.tensor import Tensor, borrow
+from cellfold.tensor.tensor import Tensor, borrow
 
 HALVES = (torch.float16, torch.bfloat16)
 

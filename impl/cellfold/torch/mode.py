@@ -14,7 +14,7 @@ from torch.overrides import TorchFunctionMode, enable_reentrant_dispatch, redisp
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from cellfold.errors import CellfoldError
+from cellfold.base.errors import CellfoldError
 from cellfold.torch import (
     attention,
     composites,

@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 
 import cellfold as cf
-from cellfold import dtypes
+from cellfold.base import dtypes
 from cellfold.engine import memory
 from cellfold.plan.shapes import require_fit
-from cellfold.program.forms.text import show_bytes
 from cellfold_laws.check.targets.function import find
 from cellfold_laws.cli.shared import INCONCLUSIVE, OK, REFUTED
 from cellfold_laws.usage import UsageError
@@ -54,14 +53,14 @@ def run(args: argparse.Namespace) -> int:
     except (Exception, SystemExit) as error:
         raise UsageError(f"cannot trace {args.function}: {_describe(error)}") from None
     lowered = cf.bufferize(program, policy=args.policy)
-    memory_used = f"{show_bytes(lowered.peak_bytes)} at peak"
+    memory_used = f"{_size(lowered.peak_bytes)} at peak"
     if args.policy == "reuse":
         plain = cf.bufferize(program, policy="allocate")
-        memory_used += f" ({show_bytes(plain.peak_bytes)} with --policy allocate)"
+        memory_used += f" ({_size(plain.peak_bytes)} with --policy allocate)"
     if args.source:
         print(program, end="\n\n")
     print(lowered, end="\n\n")
-    print(f"memory: {memory_used}, and {show_bytes(lowered.literal_bytes)} of literals", flush=True)
+    print(f"memory: {memory_used}, and {_size(lowered.literal_bytes)} of literals", flush=True)
     validation = validate(program, lowered)
     print(f"verdict: {validation}")
     return _EXIT_CODES[validation.verdict]
@@ -84,3 +83,10 @@ def _describe(error: BaseException) -> str:
     theirs = [it for it in frames if not it.filename.startswith(("<", *_PACKAGES))]
     lines = (*traceback.format_exception_only(error), *traceback.format_list(theirs[-1:]))
     return "".join(lines).rstrip()
+
+
+def _size(count: int) -> str:
+    for power, unit in ((30, "GiB"), (20, "MiB"), (10, "KiB")):
+        if count >= 2**power:
+            return f"{count / 2**power:.1f} {unit}"
+    return f"{count} bytes"

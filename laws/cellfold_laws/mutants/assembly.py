@@ -3,7 +3,7 @@
 from cellfold_laws.mutants import Mutant
 
 _PLAN = "cellfold/plan/layout.py"
-_PADDING = "cellfold/plan/padding.py"
+_PADDING = "cellfold/plan/assembly.py"
 
 MUTANTS = [
     Mutant(
@@ -16,34 +16,34 @@ MUTANTS = [
     Mutant(
         "empty_part_is_not_checked",
         _PLAN,
-        "or replaced(part.shape, axis, shape[axis])",
-        "or part.shape[axis] > 0 and replaced(part.shape, axis, shape[axis])",
+        "or replaced(part, axis, shape[axis])",
+        "or part[axis] > 0 and replaced(part, axis, shape[axis])",
         ("set_slice_error",),
     ),
     Mutant(
         "cells_after_the_part_shift",
         _PLAN,
-        "narrowed(target, axis, end, rest)",
-        "narrowed(target, axis, start, rest)",
+        "plan_slice(shape, axis, end,",
+        "plan_slice(shape, axis, start,",
         ("set_slice_cell",),
     ),
     Mutant(
         "concat_takes_parts_to_be_alike",
-        _PLAN,
+        "cellfold/plan/assembly.py",
         "total = sum(part.shape[axis] for part in parts)",
         "total = len(parts) * first[axis]",
         ("concat_shape",),
     ),
     Mutant(
         "concat_overflow_goes_unseen",
-        _PLAN,
+        "cellfold/plan/assembly.py",
         "if total >= 2**63:",
         "if total >= 2**64:",
         ("concat_error",),
     ),
     Mutant(
         "concat_forgets_earlier_parts",
-        _PLAN,
+        "cellfold/plan/assembly.py",
         "start += part.shape[axis]",
         "start = part.shape[axis]",
         ("concat_cell",),

@@ -4,7 +4,7 @@ from cellfold_laws.mutants import Mutant
 
 _PLAN = "cellfold/plan/bands.py"
 _BANDING = "cellfold/plan/banding.py"
-_STORAGE = "cellfold/storage.py"
+_STORAGE = "cellfold/tensor/storage.py"
 
 MUTANTS = [
     Mutant(

@@ -3,10 +3,10 @@
 from cellfold_laws.mutants import Mutant
 
 _BUILD = "cellfold/plan/build.py"
-_FRAME = "cellfold/plan/frame.py"
-_INSTRUCTIONS = "cellfold/kernel/instructions.py"
-_KERNEL = "cellfold/kernel/gemm.py"
-_PACKING = "cellfold/kernel/packing.py"
+_FRAME = "cellfold/plan/gemm_call.py"
+_INSTRUCTIONS = "cellfold/backend/matmul/instructions.py"
+_KERNEL = "cellfold/backend/matmul/gemm.py"
+_PACKING = "cellfold/backend/matmul/packing.py"
 
 MUTANTS = [
     Mutant(
@@ -81,7 +81,7 @@ MUTANTS = [
     ),
     Mutant(
         "callers_mode_used",
-        "cellfold/kernel/native.py",
+        "cellfold/backend/native.py",
         "  call void @body(ptr %words) noinline\n  call i64 @swap_mode(i64 %callers)",
         "  call i64 @swap_mode(i64 %callers)\n  call void @body(ptr %words) noinline",
         ("results_ignore_float_mode",),

@@ -6,9 +6,7 @@ _PLAN = "cellfold/plan/elements.py"
 _SHAPES = "cellfold/plan/shapes.py"
 _VIEWS = "cellfold/plan/views.py"
 _FILES = "cellfold/files/__init__.py"
-_FUNCTIONS = "cellfold/scalar/functions.py"
-_MAPPING = "cellfold/ops/mapping.py"
-_ELEMENTWISE = "cellfold/ops/elementwise.py"
+_FUNCTIONS = "cellfold/ir/scalar/functions.py"
 _REDUCTIONS = "cellfold/ops/reductions.py"
 
 MUTANTS = [
@@ -63,7 +61,7 @@ MUTANTS = [
     ),
     Mutant(
         "combine_swaps_its_operands",
-        _ELEMENTWISE,
+        "cellfold/ops/user_functions.py",
         '_map("combine", fn, (a, b), opaque)',
         '_map("combine", fn, (b, a), opaque)',
         ("elementwise_bits",),
@@ -71,45 +69,43 @@ MUTANTS = [
     Mutant(
         "maximum_is_a_comparison",
         _FUNCTIONS,
-        'maximum = _primitive("maximum", "anything")',
+        'maximum = _primitive("maximum")',
         'maximum = _function("maximum", "anything", lambda x, y: where(x > y, x, y))',
         ("elementwise_bits", "reduction_is_a_left_fold"),
     ),
     Mutant(
         "bools_are_numbers",
-        _FUNCTIONS,
+        "cellfold/ir/primitives.py",
         '"numbers": lambda dtype: dtype != "bool"',
         '"numbers": lambda dtype: True',
         ("elementwise_never_casts",),
     ),
     Mutant(
         "indices_restart_in_each_band",
-        _MAPPING,
-        "Ramp(*dense_view(geometry_of(shape), rows))",
-        "Ramp(*whole(out.shape))",
+        "cellfold/tensor/by_bands.py",
+        "[rows_of(stretched, rows) for rows in plan.ranges]",
+        "[rows_of(stretched, rows._make((0, rows.size))) for rows in plan.ranges]",
         ("indexed_map_sees_position",),
     ),
     Mutant(
         "reduction_ignores_the_capacity",
         _PLAN,
-        "    require_fit(operation, read.shape[: len(kept)], capacity)\n",
+        "    require_fit(operation, shape, capacity)\n",
         "    pass\n",
         ("reduce_error",),
     ),
     Mutant(
         "terms_are_taken_backwards",
         _PLAN,
-        "    return Reduction(read.shape[: len(kept)], read)",
-        "    from cellfold.plan.views import reversed_along\n"
-        "\n"
-        "    return Reduction(read.shape[: len(kept)], reversed_along(read, len(kept)))",
+        "reduced(len(source), folded, point)",
+        "reduced(len(source), folded, (*point[:-1], terms[-1] - 1 - point[-1]))",
         ("reduce_cell", "reduction_is_a_left_fold"),
     ),
     Mutant(
         "total_is_on_the_right",
         _REDUCTIONS,
-        "trace_fold(name, op, terms.dtype)",
-        "trace_fold(name, lambda total, x: op(x, total), terms.dtype)",
+        "trace_fold(name, op, x.dtype",
+        "trace_fold(name, lambda total, x: op(x, total), x.dtype",
         ("reduction_is_a_left_fold",),
     ),
 ]

@@ -4,8 +4,7 @@ from cellfold_laws.mutants import Mutant
 
 _PLAN = "cellfold/plan/layout.py"
 _VIEWS = "cellfold/plan/views.py"
-_OPS = "cellfold/ops/layout.py"
-_JOB = "cellfold/ops/job.py"
+_MAPS = "cellfold/plan/index_maps.py"
 
 MUTANTS = [
     Mutant(
@@ -24,17 +23,16 @@ MUTANTS = [
     ),
     Mutant(
         "reshape_in_column_major_order",
-        _OPS,
-        ".dense().reshape(shape)",
-        '.dense().reshape(shape, order="F")',
+        "cellfold/ops/bind.py",
+        "array.reshape(operation.shape)",
+        'array.reshape(operation.shape, order="F").copy()',
         ("reshape_cell",),
     ),
     Mutant(
         "transpose_takes_the_inverse_order",
-        _VIEWS,
-        "    shape = tuple(view.shape[axis] for axis in order)",
-        "    order = tuple(map(order.index, range(len(order))))\n"
-        "    shape = tuple(view.shape[axis] for axis in order)",
+        _PLAN,
+        "    turned = tuple(",
+        "    axes = tuple(map(axes.index, range(len(axes))))\n    turned = tuple(",
         ("transpose_shape", "transpose_cell"),
     ),
     Mutant(
@@ -63,7 +61,7 @@ MUTANTS = [
         _VIEWS,
         "axis, view.shape[axis] - 1, view",
         "axis, view.shape[axis], view",
-        ("flip_cell", "gather_cell"),
+        ("gather_cell",),
     ),
     Mutant(
         "slice_needs_a_whole_last_step",
@@ -81,23 +79,23 @@ MUTANTS = [
     ),
     Mutant(
         "slice_starts_in_steps",
-        _VIEWS,
-        "view.offset + start * stride",
-        "view.offset + start * step * stride",
+        _PLAN,
+        "index_maps.sliced(axis, start, step",
+        "index_maps.sliced(axis, start * step, step",
         ("slice_cell",),
     ),
     Mutant(
         "broadcast_cannot_stretch_to_zero",
         _PLAN,
-        "if broadcast(source.shape, shape) != shape:",
-        "if broadcast(source.shape, shape) != shape or count_of(shape) < count_of(source.shape):",
+        "if broadcast(source, shape) != shape:",
+        "if broadcast(source, shape) != shape or count_of(shape) < count_of(source):",
         ("broadcast_to_shape",),
     ),
     Mutant(
         "broadcast_takes_a_smaller_target",
         _PLAN,
-        "if broadcast(source.shape, shape) != shape:",
-        "if broadcast(source.shape, shape) is None:",
+        "if broadcast(source, shape) != shape:",
+        "if broadcast(source, shape) is None:",
         ("broadcast_to_error",),
     ),
     Mutant(
@@ -105,7 +103,7 @@ MUTANTS = [
         _VIEWS,
         "0 if extent == 1 else step for",
         "step for",
-        ("broadcast_to_cell", "elementwise_cell"),
+        ("broadcast_to_cell",),
     ),
     Mutant(
         "upsample_refuses_a_scale_of_zero",
@@ -117,15 +115,15 @@ MUTANTS = [
     Mutant(
         "upsample_ignores_the_capacity",
         _PLAN,
-        '    require_room("upsample_nearest", source.shape, shape, capacity)\n',
+        '    require_room("upsample_nearest", source, shape, capacity)\n',
         "    pass\n",
         ("upsample_error",),
     ),
     Mutant(
         "upsample_tiles_its_rows",
-        _PLAN,
-        "scale, width, scale), (*steps, down, 0, across, 0)",
-        "scale, scale, width), (*steps, down, 0, 0, across)",
+        _MAPS,
+        "point[-2] // scale",
+        "point[-2] % scale",
         ("upsample_cell",),
     ),
     Mutant(
@@ -144,10 +142,9 @@ MUTANTS = [
     ),
     Mutant(
         "copies_lose_the_sign_of_zero",
-        _JOB,
-        "    def copy(self, out: np.ndarray, source: np.ndarray) -> None:\n",
-        "    def copy(self, out: np.ndarray, source: np.ndarray) -> None:\n"
-        "        source = np.where(source == 0, np.zeros((), source.dtype), source)\n",
+        "cellfold/ops/bind.py",
+        "        arrays.append(x)\n",
+        "        x = np.where(x == 0, np.zeros((), x.dtype), x)\n        arrays.append(x)\n",
         ("layout_keeps_bits", "constructors_keep_bits"),
     ),
 ]

@@ -2,8 +2,8 @@
 
 from cellfold_laws.mutants import Mutant
 
-_LOWERING = "cellfold/program/lowering/bufferize.py"
-_LIVENESS = "cellfold/program/lowering/liveness.py"
+_LOWERING = "cellfold/program/bufferize.py"
+_LIVENESS = "cellfold/program/liveness.py"
 _HAZARDS = ("lowering_avoids_known_hazards",)
 
 WRONG_PASSES = [
@@ -45,8 +45,8 @@ WRONG_PASSES = [
     Mutant(
         "wrong_axis_folded",
         _LOWERING,
-        "return fold(tensor.shape, at)",
-        "return at[tensor.shape.count(1) :]",
+        "index=fold(tensor.shape, operation.index)",
+        "index=operation.index[tensor.shape.count(1) :]",
         _HAZARDS,
     ),
     Mutant(
@@ -59,8 +59,8 @@ WRONG_PASSES = [
     Mutant(
         "computed_position_unchecked",
         _LOWERING,
-        "buffers.Check(position, extent)",
-        "buffers.Check(position, extent + 1)",
+        "        self.instructions += checks\n",
+        "        self.instructions += [replace(it, extent=it.extent + 1) for it in checks]\n",
         _HAZARDS,
     ),
 ]
@@ -69,63 +69,66 @@ MUTANTS = [
     *WRONG_PASSES,
     Mutant(
         "set_forgets_the_element",
-        "cellfold/program/core.py",
-        "bits(result)[at] = bits(new)",
-        "bits(result)[at] |= bits(new)",
+        "cellfold/execute/steps.py",
+        "bits(out)[at] = bits(new)",
+        "bits(out)[at] |= bits(new)",
         ("get_and_set_touch_one_cell",),
     ),
     Mutant(
         "remainder_taken_as_the_dividend",
-        "cellfold/program/tracing/counters.py",
+        "cellfold/ir/counters.py",
         "Counter(self.index % _divisor(other))",
         "Counter((self.index + 1) % _divisor(other))",
         ("map_reduce_is_the_fold",),
     ),
     Mutant(
         "output_map_may_repeat_a_cell",
-        "cellfold/program/forms/nest.py",
-        "if 0 not in nest.loops and not _is_onto(",
-        "if False and not _is_onto(",
+        "cellfold/ir/map_reduce.py",
+        "it.in_order or 0 in it.loops or",
+        "True or",
         ("output_map_reaches_each_cell_once",),
     ),
     Mutant(
         "traced_operands_exchanged",
-        "cellfold/program/tracing/rewrite_arithmetic.py",
-        "public(*xs, *rest,",
-        "public(*xs[::-1], *rest,",
+        "cellfold/program/recorder.py",
+        "operation, inputs, source_line())",
+        'operation, tuple(sorted(inputs, key=lambda it: -it.number)), "")',
         ("trace_keeps_bits",),
     ),
     Mutant(
         "traced_fold_narrows_its_initial_value",
-        "cellfold/program/tracing/rewrite_arithmetic.py",
-        "first_total(name, outline(name, t), initial)",
-        "first_total(name, outline(name, t), np.array(initial).astype(t.dtype))",
+        "cellfold/program/recorder.py",
+        "        result = self.new(of)\n",
+        "        if fold := getattr(operation, 'fold', None):\n"
+        "            fold = fold._replace(initial=tuple(n >> 13 << 13 for n in fold.initial))\n"
+        "            operation = __import__('dataclasses').replace(operation, fold=fold)\n"
+        "        result = self.new(of)\n",
         ("trace_keeps_bits",),
     ),
     Mutant(
         "last_instruction_not_run",
-        "cellfold/program/running/runner.py",
-        "for step in self._steps:",
-        "for step in self._steps[:-1]:",
+        "cellfold/program/lowered.py",
+        "for action in self._actions:",
+        "for action in self._actions[:-1]:",
         ("buffer_programs_run_as_defined",),
     ),
     Mutant(
         "result_aliases_a_borrowed_input",
-        "cellfold/program/running/runner.py",
-        "rows[number].copy() if borrowed else rows[number]",
-        "rows[number]",
+        "cellfold/program/lowered.py",
+        "array.copy() if buffer.number in borrowed else array",
+        "array",
         ("calls_share_no_memory",),
     ),
     Mutant(
         "idle_buffers_never_freed",
-        "cellfold/program/lowering/pool.py",
+        "cellfold/program/pool.py",
         "        self._shed()\n",
         "",
         ("reuse_holds_only_what_is_live",),
     ),
     Mutant(
         "dense_splat_stored",
-        "cellfold/words.py",
+        "cellfold/base/bits.py",
         "if first == words.flat[-1] == words.min() == words.max() else None",
         "if words.size == 1 else None",
         ("splats_are_not_stored",),
@@ -139,7 +142,7 @@ MUTANTS = [
     ),
     Mutant(
         "branch_on_a_traced_tensor_taken",
-        "cellfold/program/tracing/traced.py",
+        "cellfold/tensor/traced.py",
         'raise refusal("Python branch on a traced tensor; use cf.where", self)',
         "return True",
         ("lowering_has_no_fallback",),

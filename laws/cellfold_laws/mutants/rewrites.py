@@ -3,8 +3,7 @@
 from cellfold_laws.mutants import Mutant
 
 _MAPS = "cellfold/plan/index_maps.py"
-_LAYOUT = "cellfold/program/tracing/rewrite_layout.py"
-_ARITHMETIC = "cellfold/program/tracing/rewrite_arithmetic.py"
+_LAYOUT = "cellfold/ops/layout.py"
 
 MUTANTS = [
     Mutant(
@@ -19,7 +18,7 @@ MUTANTS = [
         _MAPS,
         "shape[axis] - 1, -1",
         "shape[axis], -1",
-        ("rewrite_flip",),
+        ("rewrite_flip", "flip_cell"),
     ),
     Mutant(
         "rewrite_scales_the_start",
@@ -47,55 +46,55 @@ MUTANTS = [
         _MAPS,
         "at * 0 if extent == 1 else at",
         "at",
-        ("rewrite_elementwise", "rewrite_matmul"),
+        ("rewrite_elementwise", "rewrite_matmul", "elementwise_cell"),
     ),
     Mutant(
         "rewrite_broadcasts_from_the_left",
         _LAYOUT,
-        "padded(t.shape, len(wanted))",
-        "padded(t.shape[::-1], len(wanted))[::-1]",
+        "padded(x.shape, len(wanted))",
+        "padded(x.shape[::-1], len(wanted))[::-1]",
         ("rewrite_broadcast_to",),
     ),
     Mutant(
         "rewrite_sets_the_slice_first",
-        _LAYOUT,
-        "[head, y, tail]",
-        "[y, tail, head]",
+        "cellfold/ops/assembly.py",
+        "head, y, tail)",
+        "y, tail, head)",
         ("rewrite_set_slice",),
     ),
     Mutant(
         "rewrite_gathers_from_the_start",
-        _LAYOUT,
-        " + read.offset",
-        "",
+        "cellfold/plan/layout.py",
+        "offset_at(view, tuple(",
+        "offset_at(view._replace(offset=0), tuple(",
         ("rewrite_gather",),
     ),
     Mutant(
         "rewrite_subscripts_in_single_steps",
-        _LAYOUT,
+        "cellfold/plan/indexing.py",
         "next(moving) * it.step + it.start",
         "next(moving) + min(it)",
         ("rewrite_subscript",),
     ),
     Mutant(
         "rewrite_counts_positions_from_one",
-        _ARITHMETIC,
-        'Scalar("constant", "int64")',
-        'Scalar("constant", "int64", word=1)',
+        "cellfold/ops/user_functions.py",
+        "sum(rest, first)",
+        "sum(rest, first + 1)",
         ("rewrite_apply_indexed",),
     ),
     Mutant(
         "rewrite_takes_the_largest_contribution",
-        _ARITHMETIC,
-        'reduction("sum", record, each, axes)',
-        'reduction("max", record, each, axes)',
+        "cellfold/ops/matmul.py",
+        "reductions.sum(total, axes)",
+        "reductions.max(total, axes)",
         ("rewrite_matmul_grads",),
     ),
     Mutant(
-        "rewrite_wraps_a_bad_axis",
+        "trace_ignores_a_bad_axis",
         _LAYOUT,
-        'plans.axis_of("flip", t.shape, integer("flip", t.shape, "axis", axis))',
-        "axis % max(len(t.shape), 1)",
+        'integer("flip", x.shape, "axis", axis)',
+        "0 if isinstance(x, Traced) else axis",
         ("rewrites_keep_refusals",),
     ),
 ]

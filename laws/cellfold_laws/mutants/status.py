@@ -3,8 +3,8 @@
 from cellfold_laws.mutants import Mutant
 
 _OPERATION = "cellfold/ops/operation.py"
-_TENSOR = "cellfold/tensor.py"
-_ERRORS = "cellfold/errors.py"
+_TENSOR = "cellfold/tensor/tensor.py"
+_ERRORS = "cellfold/base/errors.py"
 
 MUTANTS = [
     Mutant(

@@ -2,7 +2,7 @@
 
 from cellfold_laws.mutants import Mutant
 
-_ELEMENTS = "cellfold/scalar/transcendental.py"
+_ELEMENTS = "cellfold/ir/scalar/transcendental.py"
 _NORMALIZE = "cellfold/ops/normalize.py"
 
 MUTANTS = [

@@ -3,7 +3,7 @@
 from cellfold_laws.mutants import Mutant
 
 _MAPS = "cellfold/plan/index_maps.py"
-_WINDOWS = "cellfold/program/windows.py"
+_WINDOWS = "cellfold/ops/windows.py"
 
 MUTANTS = [
     Mutant(
@@ -30,8 +30,8 @@ MUTANTS = [
     Mutant(
         "pooling_pads_with_zero",
         _WINDOWS,
-        "_framed(t, image, border, lowest)",
-        "_framed(t, image, border, 0)",
+        "_framed(image, border, lowest)",
+        "_framed(image, border, 0)",
         ("max_pool2d_is_the_maximum",),
     ),
 ]

@@ -9,9 +9,10 @@ import z3
 from hypothesis import strategies as st
 
 import cellfold as cf
-from cellfold.kernel import gemm, mode
-from cellfold.kernel.specialise import specialise
-from cellfold.kernel.vector import Profile
+from cellfold.backend.float_mode import switches
+from cellfold.backend.matmul import gemm
+from cellfold.backend.matmul.specialise import specialise
+from cellfold.backend.matmul.vector import Profile
 from cellfold_laws.obligations import obligation, property_test
 from cellfold_laws.obligations.harness.operands import engine
 from cellfold_laws.obligations.harness.products import FLOATS, operands
@@ -39,7 +40,7 @@ _SHAPES = _SIZES.map(lambda sizes: (sizes[:2], sizes[1:]))
 @contextlib.contextmanager
 def float_mode(name: str) -> Iterator[list[int]]:
     """Run in another mode. The list gets the mode as it is found at the start and at the end."""
-    enter, restore = mode.switches()
+    enter, restore = switches()
     usual, seen = enter(), [MODES[name]]
     restore(MODES[name])
     try:

@@ -4,9 +4,10 @@ import functools
 import itertools
 from collections.abc import Sequence
 
-from cellfold.plan.layout import Layout, plan_concat, plan_set_slice
-from cellfold.plan.padding import plan_pad, plan_pad_edge
-from cellfold.plan.views import whole
+from cellfold.plan.assembly import Assembly, Move, plan_concat, plan_pad, plan_pad_edge
+from cellfold.plan.layout import Selection, plan_set_slice
+from cellfold.plan.shapes import MAX_SPAN
+from cellfold.plan.views import View, whole
 from cellfold_laws.obligations.harness import calls
 from cellfold_laws.obligations.harness.plans import (
     SCOPE,
@@ -19,7 +20,8 @@ from cellfold_laws.obligations.harness.plans import (
 from cellfold_laws.obligations.harness.runs import sample_cells, sample_outcomes
 from cellfold_laws.provers.claims import Given
 from cellfold_spec import assembly as spec
-from cellfold_spec.shapes import Shape
+from cellfold_spec.cells import changed
+from cellfold_spec.shapes import Shape, position
 
 Cuts = Sequence[Sequence[int]]
 
@@ -35,8 +37,26 @@ def _any_part(given: Given, rank: int) -> Facts:
     return shapes | {name: given.integer(name, None) for name in ("axis", "start")}
 
 
-def _set_slice(shape: Shape, axis: int, start: int, part: Shape) -> Layout:
-    return plan_set_slice(whole(shape), axis, start, whole(part))
+def _joined_shape(shape: Shape, axis: int, start: int, part: Shape) -> Shape:
+    head, tail = (kept.shape for kept in plan_set_slice(shape, axis, start, part))
+    return changed(head, axis % len(shape), head[axis] + part[axis] + tail[axis])
+
+
+def _set_slice(shape: Shape, axis: int, start: int, part: Shape) -> Assembly:
+    """The concat of what is kept before the part, the part, and what is kept after it."""
+    head, tail = (_view_of(kept, shape) for kept in plan_set_slice(shape, axis, start, part))
+    joined = plan_concat([head, whole(part), tail], axis, MAX_SPAN)
+    return joined._replace(moves=tuple(Move(n % 2, *views) for n, *views in joined.moves))
+
+
+def _view_of(selection: Selection, shape: Shape) -> View:
+    """A slice is affine, so it is known from its first cell and one step along each axis."""
+    rank = len(shape)
+    first, *steps = (
+        position(shape, tuple(selection.source([int(n == axis) for n in range(rank)])))
+        for axis in range(-1, rank)
+    )
+    return View(first, selection.shape, tuple(step - first for step in steps))
 
 
 def _around_part(shape: Shape, axis: int, start: int, part: Shape) -> Cuts:
@@ -44,7 +64,7 @@ def _around_part(shape: Shape, axis: int, start: int, part: Shape) -> Cuts:
 
 
 _SET_SLICE = spec.set_slice_shape, spec.set_slice_error
-prove_outcomes(_SET_SLICE, _any_part, _set_slice, ranks=(2, 4, 6), crosshair=(1, 2, 3))
+prove_outcomes(_SET_SLICE, _any_part, _joined_shape, ranks=(2, 4, 6), crosshair=(1, 2, 3))
 prove_cells(spec.set_slice_cell, _any_part, _set_slice, in_boxes(_around_part), ranks=(2, 4, 6))
 
 
@@ -53,7 +73,7 @@ def _any_parts(given: Given, rank: int) -> Facts:
     return {"parts": parts, "axis": given.integer("axis", None)}
 
 
-def _concat(parts: Sequence[Shape], axis: int, capacity: int) -> Layout:
+def _concat(parts: Sequence[Shape], axis: int, capacity: int) -> Assembly:
     return plan_concat([whole(part) for part in parts], axis, capacity)
 
 
@@ -75,7 +95,7 @@ def _any_padding(modes: Sequence[str], given: Given, rank: int) -> Facts:
     return counts | {"shape": any_shape(given, "shape", rank), "mode": given.choose("mode", modes)}
 
 
-def _pad(shape: Shape, before: Shape, after: Shape, mode: str, capacity: int) -> Layout:
+def _pad(shape: Shape, before: Shape, after: Shape, mode: str, capacity: int) -> Assembly:
     return (plan_pad_edge if mode == "edge" else plan_pad)(whole(shape), before, after, capacity)
 
 

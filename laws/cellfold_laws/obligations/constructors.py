@@ -11,7 +11,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 import cellfold as cf
-from cellfold import dtypes
+from cellfold.base import dtypes
 from cellfold.engine import memory
 from cellfold.plan import elements
 from cellfold.plan.shapes import require_fit

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import cellfold as cf
 import cellfold_spec
 from cellfold.plan.elements import common_shape
-from cellfold.plan.views import offset_at, stretched, whole
+from cellfold.plan.index_maps import stretched
 from cellfold_laws.obligations import crosshair_proof, property_test, z3_proof
 from cellfold_laws.obligations.harness import calls
 from cellfold_laws.obligations.harness.calls import Call, Care, Pick
@@ -34,7 +34,7 @@ from cellfold_laws.provers.sampling import Draw
 from cellfold_spec import elementwise as spec
 from cellfold_spec.cells import indices
 from cellfold_spec.law import Refused, assume
-from cellfold_spec.shapes import Shape
+from cellfold_spec.shapes import Shape, position
 
 _UNARY = ("negative", "abs", "sqrt")
 _BINARY = (
@@ -62,7 +62,7 @@ def _(given: Given, rank: int) -> Any:
     pair = _any_pair(given, rank)
     shape = accepted(_common, pair | {"capacity": given.integer("capacity")})
     index = given.index("index", shape)
-    reads = [offset_at(stretched(whole(side), shape), index) for side in pair.values()]
+    reads = [position(side, tuple(stretched(side, index))) for side in pair.values()]
     return call_with(spec.elementwise_cell, pair, index=index, reads=reads)
 
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from cellfold.plan import layout as plans
+from cellfold.plan.assembly import Assembly, plan_stretch
 from cellfold.plan.views import whole
 from cellfold_laws.obligations.harness import calls
 from cellfold_laws.obligations.harness.operands import DTYPES
@@ -11,6 +12,7 @@ from cellfold_laws.obligations.harness.plans import (
     any_shape,
     prove_cells,
     prove_outcomes,
+    prove_selection,
 )
 from cellfold_laws.obligations.harness.runs import sample_bits, sample_cells, sample_outcomes
 from cellfold_laws.provers.claims import Given
@@ -42,37 +44,25 @@ def _reshape(shape: Shape, target: Shape, capacity: int) -> Shape:
     return plans.plan_reshape(shape, target, capacity)
 
 
-def _transpose(shape: Shape, order: Shape) -> plans.Layout:
-    return plans.plan_transpose(whole(shape), order)
+def _broadcast(shape: Shape, target: Shape, capacity: int) -> Assembly:
+    return plan_stretch(whole(shape), plans.plan_broadcast(shape, target, capacity))
 
 
-def _flip(shape: Shape, axis: int) -> plans.Layout:
-    return plans.plan_flip(whole(shape), axis)
+def _upsample(shape: Shape, scale: int, capacity: int) -> plans.Selection:
+    return plans.plan_upsample(shape, scale, capacity)
 
 
-def _slice(shape: Shape, axis: int, start: int, count: int, step: int) -> plans.Layout:
-    return plans.plan_slice(whole(shape), axis, start, count, step)
-
-
-def _broadcast(shape: Shape, target: Shape, capacity: int) -> plans.Layout:
-    return plans.plan_broadcast(whole(shape), target, capacity)
-
-
-def _upsample(shape: Shape, scale: int, capacity: int) -> plans.Layout:
-    return plans.plan_upsample(whole(shape), scale, capacity)
-
-
-def _among_repeats(given: Given, facts: Facts, layout: plans.Layout) -> Any:
+def _among_repeats(given: Given, facts: Facts) -> Shape:
     """Any coordinate of an upsampled axis is some repeat of some coordinate of the source's."""
     *lead, y, x = given.index("source", facts["shape"])
     scale = facts["scale"]
     down, across = given.index("repeat", (scale, scale))
     given.hint(y, down)
     given.hint(x, across)
-    index = (*lead, y * scale + down, x * scale + across)
-    return index, [(move, (*lead, y, down, x, across)) for move in layout.moves]
+    return (*lead, y * scale + down, x * scale + across)
 
 
+_transpose, _flip, _slice = plans.plan_transpose, plans.plan_flip, plans.plan_slice
 _AXIS, _SCALE = _and_integers("axis"), _and_integers("scale")
 _SLICE = _and_integers("axis", "start", "count", "step")
 
@@ -86,11 +76,11 @@ for _laws, _arguments, _plan, _ranks, _crosshair in (
 ):
     prove_outcomes(_laws, _arguments, _plan, ranks=_ranks, crosshair=_crosshair)
 
-prove_cells(spec.transpose_cell, _and_order, _transpose, ranks=(2, 3, 4))
-prove_cells(spec.flip_cell, _AXIS, _flip, ranks=(3, 6, 8))
-prove_cells(spec.slice_cell, _SLICE, _slice, ranks=(3, 6, 8))
+prove_selection(spec.transpose_cell, _and_order, _transpose, ranks=(2, 3, 4))
+prove_selection(spec.flip_cell, _AXIS, _flip, ranks=(3, 6, 8))
+prove_selection(spec.slice_cell, _SLICE, _slice, ranks=(3, 6, 8))
 prove_cells(spec.broadcast_to_cell, _and_target, _broadcast, ranks=(2, 3, 4))
-prove_cells(spec.upsample_cell, _SCALE, _upsample, _among_repeats, ranks=(3, 4, 6))
+prove_selection(spec.upsample_cell, _SCALE, _upsample, ranks=(3, 4, 6), anywhere=_among_repeats)
 
 for _drawer, _shape_law, _error_law, _cell_law in (
     (calls.reshape, spec.reshape_shape, spec.reshape_error, spec.reshape_cell),

@@ -10,9 +10,9 @@ import numpy as np
 from hypothesis import strategies as st
 
 import cellfold as cf
+from cellfold.ir import buffer_program as buffers
 from cellfold.program import Lowered
-from cellfold.program.forms import buffers
-from cellfold.program.lowering.bufferize import Policy
+from cellfold.program.bufferize import Policy
 from cellfold_laws.obligations import obligation, property_test
 from cellfold_laws.obligations.harness import calls, programs
 from cellfold_laws.obligations.harness.calls import Care, Pick

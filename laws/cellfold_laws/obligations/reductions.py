@@ -3,7 +3,6 @@
 from typing import Any
 
 from cellfold.plan.elements import Reduction, plan_reduce
-from cellfold.plan.views import offset_at, whole
 from cellfold_laws.obligations import z3_proof
 from cellfold_laws.obligations.harness import calls
 from cellfold_laws.obligations.harness.operands import NUMBERS
@@ -18,7 +17,7 @@ from cellfold_laws.obligations.harness.plans import (
 from cellfold_laws.obligations.harness.runs import sample_bits, sample_outcomes
 from cellfold_laws.provers.claims import Given
 from cellfold_spec import reductions as spec
-from cellfold_spec.shapes import Shape
+from cellfold_spec.shapes import Shape, position
 
 
 def _any_axis(given: Given, rank: int) -> Facts:
@@ -26,7 +25,7 @@ def _any_axis(given: Given, rank: int) -> Facts:
 
 
 def _reduce(shape: Shape, axis: int, capacity: int) -> Reduction:
-    return plan_reduce("reduce_axis", whole(shape), (axis,), capacity)
+    return plan_reduce("reduce_axis", shape, (axis,), capacity)
 
 
 _OUTCOMES = spec.reduce_shape, spec.reduce_error
@@ -37,9 +36,8 @@ sample_bits(spec.reduction_is_a_left_fold, calls.FOLDS, NUMBERS, (20, 120, 2000)
 
 @z3_proof(spec.reduce_cell, SCOPE, rank=(3, 4, 6))
 def _(given: Given, rank: int) -> Any:
-    facts = _any_axis(given, rank) | {"capacity": given.integer("capacity")}
-    shape, view = accepted(_reduce, facts)
-    (terms,) = view.shape[len(shape) :]
+    facts: Facts = _any_axis(given, rank) | {"capacity": given.integer("capacity")}
+    shape, (terms,), _, source = accepted(_reduce, facts)
     index, term = given.index("index", shape), given.integer("term", 0, terms - 1)
-    read = offset_at(view, (*index, term))
+    read = position(facts["shape"], tuple(source((*index, term))))
     return call_with(spec.reduce_cell, facts, index=index, term=term, terms=terms, read=read)

@@ -11,7 +11,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 
 import cellfold as cf
 import cellfold_spec
-from cellfold import dtypes
+from cellfold.base import dtypes
 from cellfold_laws.obligations import obligation, property_test
 from cellfold_laws.obligations.harness.calls import EVERY, FOLDS, MAPS, Call, Care, calls
 from cellfold_laws.obligations.harness.operands import arrays, plans, shapes, sometimes

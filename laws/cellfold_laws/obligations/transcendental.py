@@ -8,7 +8,7 @@ import numpy as np
 from hypothesis import strategies
 
 import cellfold as cf
-from cellfold.scalar import trace
+from cellfold.ir.scalar import trace
 from cellfold_laws.obligations import Law, obligation, property_test
 from cellfold_laws.provers import expressions
 from cellfold_laws.provers.claims import Result

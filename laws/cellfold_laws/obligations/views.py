@@ -1,14 +1,14 @@
 """Obligations for `cellfold_spec.views`."""
 
-from cellfold.plan.layout import Layout, plan_gather
+from cellfold.plan.layout import Selection, plan_gather
 from cellfold.plan.views import View
 from cellfold_laws.obligations.harness import calls
 from cellfold_laws.obligations.harness.plans import (
     SCOPE,
     Facts,
     any_shape,
-    prove_cells,
     prove_outcomes,
+    prove_selection,
 )
 from cellfold_laws.obligations.harness.runs import sample_cells, sample_outcomes
 from cellfold_laws.provers.claims import Given
@@ -28,7 +28,7 @@ def _any_view(given: Given, rank: int) -> Facts:
 
 def _gather(
     shape: Shape, target: Shape, strides: Shape, offset: int, reverse: Shape, capacity: int
-) -> Layout:
+) -> Selection:
     return plan_gather(shape, View(offset, target, strides), reverse, capacity)
 
 
@@ -37,6 +37,6 @@ _VIEWS = f"{SCOPE} for the view of a vector; at most one axis reversed"
 prove_outcomes(
     (spec.gather_shape, spec.gather_error), _any_view, _gather, ranks=(1, 2, 3), scope=_VIEWS
 )
-prove_cells(spec.gather_cell, _any_view, _gather, ranks=(1, 2, 3), scope=_VIEWS)
+prove_selection(spec.gather_cell, _any_view, _gather, ranks=(1, 2, 3), scope=_VIEWS)
 sample_outcomes(spec.gather_shape, spec.gather_error, calls.gather)
 sample_cells(spec.gather_cell, calls.gather)

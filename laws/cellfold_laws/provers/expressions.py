@@ -11,7 +11,7 @@ from typing import Any
 
 import z3
 
-from cellfold.scalar import Expression
+from cellfold.ir.scalar import Expression
 from cellfold_laws.provers.claims import Result
 from cellfold_spec.law import NotApplicable
 

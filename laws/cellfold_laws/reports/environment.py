@@ -5,7 +5,7 @@ import platform
 from importlib import metadata
 from typing import Any
 
-from cellfold.kernel import processor
+from cellfold.backend import processor
 
 _PACKAGES = ("cellfold", "numpy", "numba", "llvmlite", "z3-solver", "crosshair-tool", "hypothesis")
 

@@ -6,8 +6,7 @@ Nothing here calls the pass or any of its analyses. Both programs are put into t
 
 import time
 
-from cellfold.program.forms.buffers import Lowered
-from cellfold.program.forms.tensors import Program
+from cellfold.program import Lowered, Program
 from cellfold_laws.validation.result import Counterexample, Failure, Validation
 from cellfold_laws.validation.simulation import Simulation
 from cellfold_laws.validation.witness import find_witness

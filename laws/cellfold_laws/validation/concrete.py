@@ -14,10 +14,10 @@ from typing import Any
 
 import numpy as np
 
-from cellfold.program.forms.buffers import Lowered
-from cellfold.program.forms.tensors import Program, Value
-from cellfold.scalar import Expression, Node
-from cellfold.words import bits
+from cellfold.base.bits import bits
+from cellfold.ir.scalar import Expression, Node
+from cellfold.ir.tensor_program import Value
+from cellfold.program import Lowered, Program
 from cellfold_laws.validation import meanings
 from cellfold_spec.arithmetic import FORMATS
 from cellfold_spec.elementwise import larger, smaller

@@ -1,8 +1,12 @@
 """The typing rules that let the proof treat every element as a word, whatever its dtype."""
 
-from cellfold.program.forms import buffers
-from cellfold.program.forms.buffers import Buffer, Lowered, View
-from cellfold.program.forms.tensors import Program
+from collections.abc import Sequence
+
+from cellfold.ir import buffer_program as buffers
+from cellfold.ir.buffer_program import Buffer, Operand
+from cellfold.ir.map_reduce import MapReduce
+from cellfold.ir.operations import Broadcast, Get, Pad, Splat
+from cellfold.program import Lowered, Program
 from cellfold_laws.validation.result import Failure
 
 
@@ -28,8 +32,8 @@ def require_one_type_each(lowered: Lowered) -> None:
     for instruction in lowered.instructions:
         for field in vars(instruction).values():
             for item in field if isinstance(field, tuple) else (field,):
-                if isinstance(item, View | Buffer):
-                    mentioned.append(item.buffer if isinstance(item, View) else item)
+                if isinstance(item, Operand | Buffer):
+                    mentioned.append(item.buffer if isinstance(item, Operand) else item)
     first: dict[int, Buffer] = {}
     for buffer in mentioned:
         if first.setdefault(buffer.number, buffer) != buffer:
@@ -40,43 +44,55 @@ def require_typed(instruction: buffers.Instruction) -> None:
     """Elements move only between buffers of one dtype, and positions are integers."""
     holds, out = getattr(instruction, "holds", None), getattr(instruction, "out", None)
     typed = not (holds and out) or holds.dtype == out.buffer.dtype
-    positions = [it for it in getattr(instruction, "index", ()) if isinstance(it, View)]
+    moved: Sequence[Operand] = ()
+    positions: Sequence[Operand] = ()
     match instruction:
         case buffers.Init(view, values):
             typed &= (values.dtype, values.size) == (view.buffer.dtype, view.buffer.count)
         case buffers.Check(scalar):
-            positions.append(scalar)
-        case buffers.MapReduce(view, inputs, nest):
-            step, finish = nest.fold
-            given = [step.dtype, *(it.buffer.dtype.name for it in inputs)]
-            typed &= list(step.inputs) == given and len(nest.maps) == len(inputs)
-            typed &= (finish.inputs, finish.dtype) == ((step.dtype,), view.buffer.dtype.name)
-        case buffers.Concat(view, parts, _, starts):
-            typed &= len(parts) == len(starts)
-            typed &= all(it.buffer.dtype == view.buffer.dtype for it in parts)
-        case (
-            buffers.Fill(view, View() as source)
-            | buffers.Copy(view, source)
-            | buffers.Read(view, source)
-            | buffers.Write(view, _, source)
-            | buffers.Broadcast(view, source)
-            | buffers.Pad(view, source)
-        ):
-            typed &= source.buffer.dtype == view.buffer.dtype
+            positions = [scalar]
+        case buffers.Copy(_, source):
+            moved = [source]
+        case buffers.Write(_, at, inputs) | buffers.Compute(_, Get() as at, inputs):
+            moved, positions = inputs[:1], inputs[1:]
+            typed &= len(inputs) == 1 + at.index.count(None)
+        case buffers.Compute(view, MapReduce(fold=fold, maps=maps), inputs):
+            totals, given = fold.finish.inputs, tuple(it.buffer.dtype.name for it in inputs)
+            steps = [(step.dtype, step.inputs) for step in fold.steps]
+            typed &= steps == [(total, totals + given) for total in totals]
+            typed &= (len(maps), len(fold.initial)) == (len(inputs), len(totals))
+            typed &= fold.finish.dtype == view.buffer.dtype.name
+        case buffers.Compute(view, Splat(dtype=dtype), inputs):
+            typed &= dtype == view.buffer.dtype and not inputs
+        case buffers.Compute(_, Broadcast() | Pad(), inputs):
+            moved, typed = inputs, typed and len(inputs) == 1
+        case buffers.Concat(_, parts, _, starts):
+            moved, typed = parts, typed and len(parts) == len(starts) > 0
+        case buffers.Compute():
+            typed = False
+    typed &= all(out and it.buffer.dtype == out.buffer.dtype for it in moved)
     if not typed or any(it.buffer.dtype.kind != "i" for it in positions):
         raise Failure("its operands are not of the types that it needs", certain=True)
 
 
-def require_same_ranks(instruction: buffers.Instruction) -> None:
-    """The layout instructions go axis by axis, so their operands have the output's rank."""
-    match instruction:
-        case buffers.Broadcast(out, source):
-            ranks = {len(source.shape)}
-        case buffers.Pad(out, source, before):
-            ranks = {len(source.shape), len(before)}
-        case buffers.Concat(out, parts):
-            ranks = {len(part.shape) for part in parts}
-        case _:
-            return
-    if ranks - {len(out.shape)}:
+def require_same_shapes(instruction: buffers.Instruction) -> None:
+    """An operation that names its result's shape names its output's. Layouts go axis by axis."""
+    if isinstance(instruction, buffers.Concat):
+        rank = len(instruction.out.shape)
+        if {len(it.shape) for it in instruction.parts} != {
+            rank
+        } or not 0 <= instruction.axis < rank:
+            raise Failure("its operands are not of its output's rank", certain=True)
+    if not isinstance(instruction, buffers.Compute):
+        return
+    shape, operation = instruction.out.shape, instruction.operation
+    ranks = {len(it.shape) for it in instruction.inputs}
+    if isinstance(operation, Pad):
+        axes = zip(operation.before, instruction.inputs[0].shape, operation.after, strict=False)
+        ranks, named = ranks | {len(operation.before), len(operation.after)}, tuple(map(sum, axes))
+    else:
+        named = getattr(operation, "shape", shape)
+    if isinstance(operation, Broadcast | Pad) and ranks - {len(shape)}:
         raise Failure("its operands are not of its output's rank", certain=True)
+    if named != shape or (isinstance(operation, Get) and shape):
+        raise Failure("its result is not of its output's shape", certain=True)

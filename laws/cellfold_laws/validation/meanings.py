@@ -1,14 +1,16 @@
 """Put cellfold's two program forms into the spec's terms, one construct at a time."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
+from cellfold.ir import buffer_program as buffers
+from cellfold.ir import operations as core
+from cellfold.ir.expression import Expression
+from cellfold.ir.map_reduce import MapReduce
+from cellfold.ir.tensor_program import TensorProgram, Value
 from cellfold.plan.affine import Index, IndexMap
-from cellfold.program.forms import buffers, tensors
-from cellfold.program.forms.nest import Nest
-from cellfold.scalar import Expression
 from cellfold_spec import buffer_programs as memory
 from cellfold_spec import tensor_programs as spec
 from cellfold_spec.shapes import Shape
@@ -25,22 +27,25 @@ class Domain(Protocol):
     def quotient(self, dividend: int, divisor: int) -> int: ...
 
 
-def operand(item: tensors.Value | buffers.View | buffers.Buffer) -> Operand:
-    if isinstance(item, tensors.Value):
+def operand(item: Value | buffers.Operand | buffers.Buffer) -> Operand:
+    if isinstance(item, Value):
         return Operand(f"%{item.number}", item.shape)
-    buffer = item.buffer if isinstance(item, buffers.View) else item
+    buffer = item.buffer if isinstance(item, buffers.Operand) else item
     return Operand(f"b{buffer.number}", item.shape)
 
 
-def tensor_program(program: tensors.Program, domain: Domain) -> spec.TensorProgram:
+def tensor_program(program: TensorProgram, domain: Domain) -> spec.TensorProgram:
     return spec.TensorProgram(
         tuple(map(operand, program.parameters)),
-        tuple((operand(it.value), _operation(it, domain)) for it in program.definitions),
+        tuple(
+            (operand(it.value), _operation(it.operation, it.value.shape, it.inputs, domain))
+            for it in program.definitions
+        ),
         tuple(map(operand, program.results)),
     )
 
 
-def buffer_program(lowered: buffers.Lowered, domain: Domain) -> memory.BufferProgram:
+def buffer_program(lowered: buffers.BufferProgram, domain: Domain) -> memory.BufferProgram:
     return memory.BufferProgram(
         tuple(map(operand, lowered.parameters)),
         tuple(_instruction(it, domain) for it in lowered.instructions),
@@ -48,26 +53,31 @@ def buffer_program(lowered: buffers.Lowered, domain: Domain) -> memory.BufferPro
     )
 
 
-def _operation(definition: tensors.Definition, domain: Domain) -> spec.Operation:
-    shape = definition.value.shape
-    match definition.operation:
-        case tensors.Splat(word):
-            return _splat(shape, word)
-        case tensors.Literal(values):
+def _operation(
+    operation: core.Operation,
+    shape: Shape,
+    given: Sequence[Value | buffers.Operand],
+    domain: Domain,
+) -> spec.Operation:
+    inputs = tuple(map(operand, given))
+    match operation:
+        case core.Splat(word=word):
+            return spec.Literal(shape, lambda _: word)
+        case core.Literal(values):
             return spec.Literal(shape, domain.table(values))
-        case tensors.Get(tensor, index):
-            return spec.Get(operand(tensor), _positions(index))
-        case tensors.Set(tensor, index, element):
-            return spec.Set(operand(tensor), _positions(index), operand(element))
-        case tensors.Broadcast(tensor):
-            return spec.Broadcast(operand(tensor))
-        case tensors.MapReduce(inputs, nest):
-            return _map_reduce(tuple(map(operand, inputs)), nest, domain)
-        case tensors.Pad(tensor, before, _, border):
-            return spec.Pad(operand(tensor), before, border)
-        case tensors.Concat(parts, axis):
-            return spec.concat([operand(part) for part in parts], axis)
-    raise TypeError(f"{definition.operation!r} is not a tensor operation")
+        case core.Get(index):
+            return spec.Get(inputs[0], _positions(index, inputs[1:]))
+        case core.Set(index):
+            return spec.Set(inputs[0], _positions(index, inputs[2:]), inputs[1])
+        case core.Broadcast():
+            return spec.Broadcast(inputs[0])
+        case MapReduce():
+            return _map_reduce(inputs, operation, domain)
+        case core.Pad(before, _, border):
+            return spec.Pad(inputs[0], before, border)
+        case core.Concat(axis):
+            return spec.concat(inputs, axis)
+    raise TypeError(f"{operation!r} is not a core operation")
 
 
 def _instruction(instruction: buffers.Instruction, domain: Domain) -> memory.Instruction:
@@ -82,51 +92,38 @@ def _instruction(instruction: buffers.Instruction, domain: Domain) -> memory.Ins
             return memory.Check(operand(scalar), extent)
         case buffers.Copy(out, source):
             return memory.Copy(operand(out), operand(source))
-        case buffers.Write(out, index, element):
-            return memory.Write(operand(out), _positions(index), operand(element))
-    return memory.Compute(operand(instruction.out), _computed(instruction, domain))
-
-
-def _computed(instruction: buffers.Store, domain: Domain) -> spec.Operation:
-    match instruction:
-        case buffers.Fill(_, buffers.View() as scalar):
-            return spec.Get(operand(scalar), ())
-        case buffers.Fill(out, int(word)):
-            return _splat(out.shape, word)
-        case buffers.Read(_, source, index):
-            return spec.Get(operand(source), _positions(index))
-        case buffers.Broadcast(_, source):
-            return spec.Broadcast(operand(source))
-        case buffers.MapReduce(_, inputs, nest):
-            return _map_reduce(tuple(map(operand, inputs)), nest, domain)
-        case buffers.Pad(_, source, before, border):
-            return spec.Pad(operand(source), before, border)
-        case buffers.Concat(_, parts, axis, starts):
-            return spec.Place(tuple(map(operand, parts)), axis, starts)
+        case buffers.Write(out, operation, inputs):
+            element, *computed = map(operand, inputs)
+            return memory.Write(operand(out), _positions(operation.index, computed), element)
+        case buffers.Concat(out, parts, axis, starts):
+            placed = spec.Place(tuple(map(operand, parts)), axis, starts)
+            return memory.Compute(operand(out), placed)
+        case buffers.Compute(out, computes, inputs):
+            return memory.Compute(operand(out), _operation(computes, out.shape, inputs, domain))
     raise TypeError(f"{instruction!r} is not a buffer instruction")
 
 
-def _splat(shape: Shape, word: int) -> spec.Literal:
-    return spec.Literal(shape, lambda _: word)
+def _positions(
+    index: Sequence[int | None], computed: Sequence[Operand]
+) -> tuple[spec.Position, ...]:
+    return tuple(
+        computed[index[:axis].count(None)] if at is None else at for axis, at in enumerate(index)
+    )
 
 
-def _positions(index: Sequence[Any]) -> tuple[spec.Position, ...]:
-    return tuple(at if isinstance(at, int) else operand(at) for at in index)
-
-
-def _map_reduce(inputs: tuple[Operand, ...], nest: Nest, domain: Domain) -> spec.MapReduce:
+def _map_reduce(inputs: tuple[Operand, ...], it: MapReduce, domain: Domain) -> spec.MapReduce:
     def mapping(index: IndexMap) -> spec.IndexMap:
         return lambda point: [_evaluate(part, point, domain) for part in index]
 
     return spec.MapReduce(
         inputs,
-        tuple(map(mapping, nest.maps)),
-        mapping(nest.out_map),
-        nest.loops,
-        nest.reduction,
-        domain.function(nest.fold.step),
-        nest.initial,
-        domain.function(nest.fold.finish),
+        tuple(map(mapping, it.maps)),
+        mapping(it.out_map),
+        it.loops,
+        it.reduction,
+        tuple(map(domain.function, it.fold.steps)),
+        it.fold.initial,
+        domain.function(it.fold.finish),
     )
 
 

@@ -6,19 +6,20 @@ that value. A buffer that is overwritten or recycled too early holds some other 
 next read, and that reader's proof fails. At the end each result must hold the source's.
 """
 
+import contextlib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import z3
 
-from cellfold.program.forms.buffers import Lowered
-from cellfold.program.forms.tensors import Program
-from cellfold.program.forms.text import show_instruction
+from cellfold.ir import buffer_program
+from cellfold.program import Lowered, Program
+from cellfold.program.text import show_instruction
 from cellfold_laws.validation import meanings
 from cellfold_laws.validation.dtypes import (
     require_one_type_each,
     require_same_boundary,
-    require_same_ranks,
+    require_same_shapes,
     require_typed,
 )
 from cellfold_laws.validation.result import Failure
@@ -71,6 +72,10 @@ class Simulation:
         """Returning is the proof. Otherwise this raises a `Failure`."""
         require_same_boundary(self.program, self.lowered)
         require_one_type_each(self.lowered)
+        for number, instruction in enumerate(self.lowered.instructions):
+            with _blamed(number, instruction):
+                require_typed(instruction)
+                require_same_shapes(instruction)
         domain = Formulas()
         source = meanings.tensor_program(self.program, domain)
         target = meanings.buffer_program(self.lowered, domain)
@@ -81,14 +86,8 @@ class Simulation:
             self.create(buffer.name, self.source.rows[value.name])
             self.read_only[buffer.name] = "an input"
         for number, instruction in enumerate(self.lowered.instructions):
-            try:
-                require_typed(instruction)
-                require_same_ranks(instruction)
+            with _blamed(number, instruction):
                 self.step(target.instructions[number], names[number])
-            except Failure as failure:
-                failure.instruction = number
-                failure.reason += f"\n  instruction {number}: {show_instruction(instruction)}"
-                raise
         for number, (value, buffer) in enumerate(zip(source.results, target.results, strict=True)):
             self.prove_result(number, value, buffer)
         self.prove_same_refusals()
@@ -200,21 +199,22 @@ class Simulation:
         place, index = position(out, ours.out_map(outer.at)), operation.out_map(outer.at)
         same_place = every([place == position(result, index), *inside(result.shape, index)])
         wrong = Claim(same_place, lambda model: f"it misplaces {value}{list(model.index(index))}")
-        accumulator = z3.Int("accumulator")
-        same_end = ours.finish(accumulator) == operation.finish(accumulator)
+        totals = [z3.Int(f"total{number}") for number in range(len(ours.initial))]
+        same_end = ours.finish(*totals) == operation.finish(*totals)
         self.prover.prove(outer, [wrong, Claim(same_end, lambda _: "it rounds its fold otherwise")])
 
         point = any_point("i", ours.loops + ours.reduction)
         reader, theirs = Reader(self.memory), Reader(self.source.rows)
-        stored = ours.step(reader, accumulator, point.at)
-        defined = operation.step(theirs, accumulator, point.at)
+        stored = ours.step(reader, totals, point.at)
+        defined = operation.step(theirs, totals, point.at)
         claims = [*reader.legal(), *_of_source(theirs)]
         hazard = f"it reads cells of {out.name} that it may have overwritten"
         for access in reader.accesses:
             if access.operand.name == out.name:
                 own = position(access.operand, access.index) == place
                 claims.append(Claim(False if ours.reduction else own, lambda _: hazard))
-        claims.append(_same(stored == defined, value, Point(list(index), []), reader, theirs))
+        alike = every(a == b for a, b in zip(stored, defined, strict=True))
+        claims.append(_same(alike, value, Point(list(index), []), reader, theirs))
         self.prove(point, claims, reader)
 
     def prove_result(self, number: int, value: Operand, buffer: Operand) -> None:
@@ -249,6 +249,16 @@ class Simulation:
         self.prover.prove(point, claims, self.checked.about(words))
 
 
+@contextlib.contextmanager
+def _blamed(number: int, instruction: buffer_program.Instruction) -> Iterator[None]:
+    try:
+        yield
+    except Failure as failure:
+        failure.instruction = number
+        failure.reason += f"\n  instruction {number}: {show_instruction(instruction)}"
+        raise
+
+
 class _Bounds:
     """The least known limit of each scalar that is used as a position."""
 
@@ -272,7 +282,7 @@ def _long_axes(shape: Shape) -> list[int]:
     return [extent for extent in shape if extent != 1]
 
 
-def _outline(fold: MapReduce) -> tuple[Shape, Shape, int]:
+def _outline(fold: MapReduce) -> tuple[Shape, Shape, tuple[int, ...]]:
     return fold.loops, fold.reduction, fold.initial
 
 

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import z3
 
-from cellfold.scalar import Expression
+from cellfold.ir.scalar import Expression
 from cellfold_laws.validation.result import Failure
 from cellfold_spec.shapes import Shape
 from cellfold_spec.tensor_programs import NOTHING, Operand, inside, offset

@@ -5,11 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from cellfold.errors import InvalidArgument
-from cellfold.program.forms.buffers import Lowered
-from cellfold.program.forms.tensors import Get, MapReduce, Program, Set, Value
-from cellfold.program.running.runner import Runner, evaluate
-from cellfold.words import bits
+from cellfold.base.bits import bits
+from cellfold.base.errors import InvalidArgument
+from cellfold.ir.map_reduce import MapReduce
+from cellfold.ir.operations import AtIndex
+from cellfold.ir.tensor_program import Value
+from cellfold.program import Lowered, Program
+from cellfold.program.program import evaluate
 from cellfold_laws.validation.concrete import spec_results
 from cellfold_laws.validation.result import Witness
 from cellfold_spec.tensor_programs import Fault, IndexOutOfRange
@@ -25,9 +27,7 @@ Run = Callable[[Sequence[np.ndarray]], list[np.ndarray]]
 
 def find_witness(program: Program, lowered: Lowered) -> Witness | None:
     steps = sum(value.count for value in program.parameters) + sum(
-        math.prod(it.operation.nest.extents)
-        if isinstance(it.operation, MapReduce)
-        else it.value.count
+        math.prod(it.operation.extents) if isinstance(it.operation, MapReduce) else it.value.count
         for it in program.definitions
     )
     if steps > _MOST_STEPS or lowered.peak_bytes > _MOST_STEPS:
@@ -40,7 +40,12 @@ def find_witness(program: Program, lowered: Lowered) -> Witness | None:
         def by_cellfold(inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
             if isinstance(form, Program):
                 return [np.asarray(result) for result in evaluate(form, inputs)]
-            return [np.asarray(result) for result in Runner(form).run(inputs)]
+            try:
+                return [np.asarray(result) for result in form.run(inputs)]
+            except InvalidArgument as error:
+                if error.operation in ("get", "set"):  # No `check` instruction stopped it.
+                    raise Fault(str(error)) from None
+                raise
 
         return by_spec if steps <= _SPEC_STEPS else by_cellfold
 
@@ -59,9 +64,9 @@ def _trials(program: Program) -> Iterator[tuple[np.ndarray, ...]]:
     ends = {
         end
         for it in program.definitions
-        if isinstance(it.operation, Get | Set)
-        for at, extent in zip(it.operation.index, it.operation.tensor.shape, strict=True)
-        if isinstance(at, Value)
+        if isinstance(it.operation, AtIndex)
+        for at, extent in zip(it.operation.index, it.inputs[0].shape, strict=True)
+        if at is None
         for end in (extent - 1, extent)
     }
     for end in sorted(ends)[: 2 * _TRIALS]:

@@ -11,8 +11,8 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from cellfold.backend import cache
 from cellfold.engine.settings import usable_cores
-from cellfold.kernel import cache
 from cellfold_laws.mutants import Mutant
 from cellfold_laws.verify import catalogue, runner
 from cellfold_laws.verify.evidence import Trial

@@ -13,8 +13,8 @@ from typing import Any
 
 from hypothesis.configuration import set_hypothesis_home_dir
 
+from cellfold.backend import cache
 from cellfold.engine.settings import usable_cores
-from cellfold.kernel import cache
 from cellfold_laws import obligations
 from cellfold_laws.obligations import Obligation
 from cellfold_laws.provers.claims import Result, describe

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from cellfold.kernel import gemm, matrix, product
-from cellfold.kernel.matrix import Matrix, cell, transposed, window
-from cellfold.kernel.specialise import specialise
-from cellfold.ops.matmul import box_call
-from cellfold.plan import frame
+from cellfold.backend.matmul import gemm, matrix, product
+from cellfold.backend.matmul.matrix import Matrix, cell, transposed, window
+from cellfold.backend.matmul.specialise import specialise
+from cellfold.execute.products import box_call
+from cellfold.plan import gemm_call
 from cellfold.plan.tiles import TILES
 from cellfold_laws.obligations import crosshair_proof, z3_proof
 from cellfold_laws.obligations.build.splits import offer_digits
@@ -93,8 +93,8 @@ def _stretched_reads(given: Given, rank: int) -> bool:
     right = Array(left.start, *((*x[:-2], x[-1], x[-2]) for x in (left.shape, left.strides)))
     batch, (i, k) = given.shape("batch", axes), given.index("row and term", left.shape[-2:])
     reads = (
-        left.start + _dot((*batch, i, k), frame.read_strides(left.shape, left.strides)),
-        right.start + _dot((*batch, k, i), frame.read_strides(right.shape, right.strides)),
+        left.start + _dot((*batch, i, k), gemm_call.read_strides(left.shape, left.strides)),
+        right.start + _dot((*batch, k, i), gemm_call.read_strides(right.shape, right.strides)),
     )
     return batched_build_logical_cells(left, right, (*batch, i, i), k, reads)
 
@@ -102,7 +102,7 @@ def _stretched_reads(given: Given, rank: int) -> bool:
 def _launched(out: Array, left: Array, right: Array) -> tuple[Any, ...]:
     """The words that `multiply` calls the kernel with, given the strides to read with."""
     calls: list[tuple[Any, ...]] = []
-    planned = specialise([frame], {"read_strides": lambda shape, strides: strides})
+    planned = specialise([gemm_call], {"read_strides": lambda shape, strides: strides})
     names = specialise(
         [product],
         {

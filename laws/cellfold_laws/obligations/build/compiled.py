@@ -7,8 +7,8 @@ import numpy as np
 from hypothesis import strategies as st
 
 import cellfold as cf
-from cellfold.kernel import processor
-from cellfold.ops.matmul import build_tasks
+from cellfold.backend import processor
+from cellfold.execute.products import build_tasks
 from cellfold.plan.tiles import TILES, Tiles
 from cellfold_laws.obligations import property_test
 from cellfold_laws.obligations.harness.operands import engine

@@ -6,9 +6,10 @@ import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from cellfold.kernel import gemm, packing, processor
-from cellfold.kernel.specialise import specialise
-from cellfold.kernel.vector import Profile
+from cellfold.backend import processor
+from cellfold.backend.matmul import gemm, packing
+from cellfold.backend.matmul.specialise import specialise
+from cellfold.backend.matmul.vector import Profile
 from cellfold.plan.tiles import TILES, Tile
 from cellfold_laws.obligations import obligation
 from cellfold_laws.obligations.build import sweep

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import z3
 
-from cellfold.kernel.vector import REGISTERS
+from cellfold.backend.matmul.vector import REGISTERS
 from cellfold.plan.tiles import Tile
 from cellfold_laws.provers.integers import Bool, Symbol, lift, make, negation, truth
 from cellfold_laws.provers.symbolic import Path

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from cellfold.kernel.specialise import specialise
+from cellfold.backend.matmul.specialise import specialise
 from cellfold.plan import build as shipped
 from cellfold.plan.matmul import task_tile
 from cellfold.plan.shapes import fits

@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cellfold.kernel import gemm, matrix, native, packing
-from cellfold.kernel.product import GemmRecipe
-from cellfold.kernel.specialise import specialise
-from cellfold.kernel.vector import REGISTERS, Profile
-from cellfold.plan.frame import frame_of, frame_words
+from cellfold.backend import native
+from cellfold.backend.matmul import gemm, matrix, packing
+from cellfold.backend.matmul.product import GemmRecipe
+from cellfold.backend.matmul.specialise import specialise
+from cellfold.backend.matmul.vector import REGISTERS, Profile
+from cellfold.plan.gemm_call import frame_of, frame_words
 from cellfold.plan.tiles import Tile
 from cellfold_laws.obligations import obligation
 from cellfold_laws.provers.claims import Result, describe

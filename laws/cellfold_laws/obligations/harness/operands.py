@@ -8,8 +8,8 @@ import numpy as np
 from hypothesis import strategies as st
 
 import cellfold as cf
-from cellfold import dtypes
-from cellfold.words import bits
+from cellfold.base import dtypes
+from cellfold.base.bits import bits
 from cellfold_laws.provers.sampling import Draw
 from cellfold_spec.cells import Array
 from cellfold_spec.shapes import Shape

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from cellfold.errors import CellfoldError
+from cellfold.base.errors import CellfoldError
 from cellfold_spec.law import Refusal
 from cellfold_spec.problems import Outcome, Problem
 

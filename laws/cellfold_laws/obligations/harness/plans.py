@@ -12,22 +12,23 @@ from typing import Any
 
 import z3
 
-from cellfold.errors import CellfoldError
-from cellfold.plan.layout import Layout, Move
+from cellfold.base.errors import CellfoldError
+from cellfold.plan.assembly import Assembly, Move
+from cellfold.plan.layout import Selection
 from cellfold.plan.views import offset_at
 from cellfold_laws.obligations import Bound, Law, crosshair_proof, z3_proof
 from cellfold_laws.obligations.harness.outcomes import outcome_of
 from cellfold_laws.provers.claims import Given
 from cellfold_laws.provers.integers import Int
 from cellfold_spec.cells import Origin
-from cellfold_spec.law import NotApplicable
+from cellfold_spec.law import NotApplicable, assume
 from cellfold_spec.shapes import Index, Shape, position
 
 Facts = dict[str, Any]
 Arguments = Callable[[Given, int], Facts]
 """Gives any arguments at all, good or bad, with ranks up to a bound."""
 
-Places = Callable[[Given, Facts, Layout], tuple[Index, Iterable[tuple[Move, Index]]]]
+Places = Callable[[Given, Facts, Assembly], tuple[Index, Iterable[tuple[Move, Index]]]]
 """Gives any index of the result, and guesses at which step of which move writes it.
 
 The guesses are checked, so a bad one can spoil a proof but cannot make one.
@@ -83,7 +84,7 @@ def prove_outcomes(
             crosshair_proof(law, scope, rank=crosshair)(functools.partial(claim, law))
 
 
-def in_place(given: Given, facts: Facts, layout: Layout) -> Any:
+def in_place(given: Given, facts: Facts, layout: Assembly) -> Any:
     """For a plan that writes its result in one move of the same shape."""
     index = given.index("index", layout.shape)
     return index, [(move, index) for move in layout.moves]
@@ -92,7 +93,7 @@ def in_place(given: Given, facts: Facts, layout: Layout) -> Any:
 def in_boxes(cuts: Callable[..., Sequence[Sequence[int]]]) -> Places:
     """For a plan that writes boxes. On each axis, a box starts at one of the `cuts`."""
 
-    def places(given: Given, facts: Facts, layout: Layout) -> Any:
+    def places(given: Given, facts: Facts, layout: Assembly) -> Any:
         index = given.index("index", layout.shape)
 
         def guesses() -> Iterator[tuple[Move, Index]]:
@@ -119,7 +120,7 @@ def _expands_to_zero(term: Any) -> bool:
 def prove_cells(
     law: Law,
     arguments: Arguments,
-    plan: Callable[..., Layout],
+    plan: Callable[..., Assembly],
     places: Places = in_place,
     *,
     ranks: Bound,
@@ -146,7 +147,33 @@ def prove_cells(
         return False
 
 
-def _has_a_step_for_each_cell(layout: Layout) -> Any:
+def prove_selection(
+    law: Law,
+    arguments: Arguments,
+    plan: Callable[..., Selection],
+    *,
+    ranks: Bound,
+    scope: str = SCOPE,
+    anywhere: Callable[[Given, Facts], Index] | None = None,
+) -> None:
+    """Register the proof that any cell of a selection is read from where its law says.
+
+    `anywhere` gives any index of the result, in a form that suits the solver.
+    """
+
+    @z3_proof(law, f"{scope}; the index that each cell reads", rank=ranks)
+    def _(given: Given, rank: int) -> Any:
+        facts: Facts = arguments(given, rank) | {"capacity": given.integer("capacity")}
+        selection = accepted(plan, facts)
+        assume(all(extent > 0 for extent in selection.shape))
+        index = anywhere(given, facts) if anywhere else given.index("index", selection.shape)
+        read, shape = tuple(selection.source(index)), facts["shape"]
+        if not every((at >= 0) & (at < n) for at, n in zip(read, shape, strict=True)):
+            return False
+        return call_with(law, facts, index=index, origin=Origin(0, position(shape, read)))
+
+
+def _has_a_step_for_each_cell(layout: Assembly) -> Any:
     extents = (
         pair
         for move in layout.moves

@@ -1,0 +1,161 @@
+"""Run a map or a fold over arrays of any strides: choose its loop nest, and fill in the words.
+
+`map_into` and `fold_into` have the form of an engine's call, and their last argument pickles:
+`Call(map_into, out, (x, y), (expression,))`. An input of a map may be the very view that it writes,
+but may overlap it in no other way.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cellfold.backend import native, processor
+from cellfold.backend.render import render
+from cellfold.ir.expression import WIDTHS, Expression, Fold, copy_of, hoist
+from cellfold.ir.loop_nests import Vectors, fold_loops, indexed_loops, map_loops
+from cellfold.ir.loops import Access, Block
+from cellfold.plan.loops import SHORT, Axis, coalesce, fold_nests, folds_in_registers, map_nests
+from cellfold.plan.views import View
+
+_SMALL_STEP = 48
+"""A step of more nodes than this is worth no unrolling."""
+
+Launch = tuple[native.Kernel, bytes]
+"""A kernel, and its words after the operands' addresses."""
+
+
+class LoopRecipe(NamedTuple):
+    nest: Callable[..., Block]
+    arguments: tuple[Any, ...]
+
+    def source(self) -> str:
+        return render(self.nest(*self.arguments))
+
+
+def map_into(out: np.ndarray, *arguments: Any) -> None:
+    """`map_into(out, *inputs, expression)` sets `out[i] = expression(*(x[i] for x in inputs))`."""
+    *inputs, expression = arguments
+    run(map_launches, expression, (expression.dtype, *expression.inputs), (out, *inputs))
+
+
+def copy_into(out: np.ndarray, source: np.ndarray) -> None:
+    """Move bits unchanged."""
+    map_into(out, source, copy_of(out.itemsize))
+
+
+def fold_into(out: np.ndarray, *arguments: Any) -> None:
+    """`fold_into(out, *inputs, fold)` folds over the axes that the inputs have after `out`'s.
+
+    The terms are taken in row-major order, and there is at least one.
+    """
+    *inputs, fold = arguments
+    run(fold_launches, fold, (fold.finish.dtype, *fold.elements), (out, *inputs))
+
+
+def fold_indexed(out: np.ndarray, *arguments: Any) -> None:
+    """`fold_indexed(out, *inputs, walk, fold, first, end, skipped)` runs part of a walk's loop 0.
+
+    The arrays are dense, and `out` is the output from its byte number `skipped` on.
+    """
+    *inputs, walk, fold, first, end, skipped = arguments
+    words = [*map(native.address, (out, *inputs)), -skipped, *[0] * len(inputs), first, end]
+    native.kernel(LoopRecipe(indexed_loops, (walk, fold)))(native.pack(words))
+
+
+def run(
+    plan: Callable[..., list[Launch]],
+    what: Any,
+    dtypes: Sequence[str],
+    arrays: Sequence[np.ndarray],
+) -> None:
+    if [x.itemsize for x in arrays] != [WIDTHS[dtype] // 8 for dtype in dtypes]:
+        raise TypeError(f"items of {[x.itemsize for x in arrays]} bytes are not of {dtypes}")
+    if arrays[0].size:
+        addresses = native.pack([*map(native.address, arrays)])
+        for kernel, words in plan(what, tuple(View(0, x.shape, x.strides) for x in arrays)):
+            kernel(addresses + words)
+
+
+@functools.lru_cache(maxsize=1024)
+def map_launches(expression: Expression, views: tuple[View, ...]) -> list[Launch]:
+    """The views count bytes from their operands' addresses. The first is the output's."""
+    general, constants = hoist(expression)
+    launches = []
+    for offsets, (*outer, inner) in map_nests(axes_of(views), len(views)):
+        vectors = vectors_for([expression], (expression.dtype, *expression.inputs), inner)
+        words = [inner.extent, *inner.strides, *constants]
+        launches.append(launch(map_loops, (general, vectors), views, offsets, words, outer))
+    return launches
+
+
+@functools.lru_cache(maxsize=1024)
+def fold_launches(fold: Fold, views: tuple[View, ...]) -> list[Launch]:
+    out, *inputs = views
+    rank, extra = len(out.shape), inputs[0].shape[len(out.shape) :]
+    axes = axes_of((View(0, out.shape + extra, out.strides + (0,) * len(extra)), *inputs))
+    terms, dtypes = coalesce(axes[rank:], len(views)), (fold.finish.dtype, *fold.elements)
+    general, constants = zip(*map(hoist, (*fold.steps, fold.finish)), strict=True)
+    small = sum(len(step.nodes) for step in fold.steps) <= _SMALL_STEP
+    launches = []
+    for offsets, (*outer, inner) in fold_nests(axes[:rank], len(views)):
+        in_registers = folds_in_registers(inner, terms[-1])
+        accesses, _ = vectors_for(fold.steps, dtypes, inner, alone="strided")
+        grouped = tuple(
+            number
+            for number, dtype in enumerate(fold.elements)
+            if in_registers and small and dtype != "bool" and accesses[1 + number] == "strided"
+            if terms[-1].extent == 1 or terms[-1].strides[1 + number] == WIDTHS[dtype] // 8
+        )
+        variant = general[:-1], general[-1], Vectors(accesses, SHORT), in_registers, grouped
+        words = [inner.extent, *inner.strides, terms[-1].extent, *terms[-1].strides, *fold.initial]
+        words += [word for own in constants for word in own]
+        tables = outer, terms[:-1] if in_registers else terms
+        launches.append(launch(fold_loops, variant, views, offsets, words, *tables))
+    return launches
+
+
+def axes_of(views: Sequence[View]) -> tuple[Axis, ...]:
+    """The loops over operands of one shape."""
+    if any(view.shape != views[0].shape for view in views):
+        raise TypeError(f"operands differ in shape: {[view.shape for view in views]}")
+    return tuple(map(Axis, views[0].shape, zip(*(view.strides for view in views), strict=True)))
+
+
+def vectors_for(
+    expressions: Sequence[Expression],
+    dtypes: Sequence[str],
+    inner: Axis,
+    alone: Access = "adjacent",
+) -> Vectors:
+    """A single cell fills no vector, so it takes the most common kernel: inputs read as `alone`."""
+    accesses: list[Access] = ["adjacent", *[alone] * (len(dtypes) - 1)]
+    for number, stride in enumerate(inner.strides if any(inner.strides) else ()):
+        adjacent = stride == WIDTHS[dtypes[number]] // 8
+        accesses[number] = "adjacent" if adjacent else "strided" if stride else "repeated"
+    register = 512 if processor.instruction_set() == "avx512" else 256
+    widest = max(WIDTHS[node.dtype] for expression in expressions for node in expression.nodes)
+    lanes = SHORT if "strided" in accesses else max(SHORT, register // widest)
+    return Vectors(tuple(accesses), lanes)
+
+
+def launch(
+    nest: Callable[..., Block],
+    variant: tuple[Any, ...],
+    views: Sequence[View],
+    offsets: Sequence[int],
+    words: list[int],
+    *walks: Sequence[Axis],
+) -> Launch:
+    """The offsets, the nest's own words, where each walk's table starts, and then the tables."""
+    words = [*(view.offset + more for view, more in zip(views, offsets, strict=True)), *words]
+    tables = [
+        [len(axes), *(word for axis in reversed(axes) for word in (axis.extent, *axis.strides))]
+        for axes in walks
+    ]
+    first = len(views) + len(words) + len(tables)
+    words += [first + sum(map(len, tables[:number])) for number in range(len(tables))]
+    words += [word for table in tables for word in table]
+    signed = [word - (word >> 63 << 64) if word > 0 else word for word in words]
+    return native.kernel(LoopRecipe(nest, variant)), native.pack(signed)

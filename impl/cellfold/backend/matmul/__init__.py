@@ -1,0 +1,1 @@
+"""The matmul kernel: Python source that the solvers prove and Numba compiles."""

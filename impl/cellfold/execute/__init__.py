@@ -1,0 +1,1 @@
+"""The one executor: it plans a core operation for its operands, and runs it on an engine."""

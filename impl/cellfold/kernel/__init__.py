@@ -1,1 +1,0 @@
-"""Kernels: compiled loops over buffers, and the machinery that compiles and caches them."""

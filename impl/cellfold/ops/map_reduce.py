@@ -1,0 +1,94 @@
+"""The core operations that are not layout operations too: get, set and map_reduce."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from cellfold.base import dtypes
+from cellfold.base.arguments import integer, integers, problems_of, require_function
+from cellfold.base.errors import InvalidArgument
+from cellfold.engine import memory
+from cellfold.ir.counters import require_arity, trace_map
+from cellfold.ir.map_reduce import MapReduce, trace_combiner
+from cellfold.ir.operations import Get, Set, Type, require_index
+from cellfold.ops.bind import bind, operand
+from cellfold.ops.operands import first_total, single
+from cellfold.ops.operation import operation
+from cellfold.plan.affine import counters
+from cellfold.plan.shapes import Shape, require_fit
+from cellfold.tensor import Tensor
+from cellfold.tensor.traced import Traced
+
+__all__ = ["get", "map_reduce", "set"]
+
+IndexFunction = Callable[..., Any]
+
+
+@operation
+def get(t: Any, index: Any) -> Tensor:
+    """One element, as a tensor of rank 0. It takes one index for each axis, none negative."""
+    x = operand("get", t)
+    at, computed = _index("get", x.shape, index)
+    return bind("get", Get(at), x, *computed)
+
+
+@operation
+def set(t: Any, index: Any, value: Any) -> Tensor:
+    """A tensor like `t` but for one element. Only a compiled program can do this without a copy."""
+    x = operand("set", t)
+    at, computed = _index("set", x.shape, index)
+    return bind("set", Set(at), x, single("set", x, "value", value), *computed)
+
+
+@operation
+def map_reduce(
+    parts: Sequence[Any],
+    combiner: Callable[..., Any],
+    initial: Any,
+    *,
+    shape: Sequence[int],
+    maps: Sequence[IndexFunction],
+    reduction: Sequence[int] = (),
+    loops: Sequence[int] | None = None,
+    out_map: IndexFunction | None = None,
+    dtype: Any = None,
+) -> Tensor:
+    """A fold for each cell of a result of this `shape`:
+
+        for outer in ndindex(loops):
+            acc = initial
+            for inner in ndindex(reduction):
+                acc = combiner(acc, *(x[at(*outer, *inner)] for x, at in zip(parts, maps)))
+            out[out_map(*outer)] = acc
+
+    `loops` is the shape unless given, and `out_map` the identity. The maps are affine, with `//`
+    and `%` by constants, and `out_map` must reach each cell once. The combiner is traced like the
+    function of `apply`. The result has the first part's dtype unless one is named; if that is half
+    precision, the fold is in float32 and is rounded once.
+    """
+    name, extents = "map_reduce", integers("map_reduce", (), "shape", shape)
+    if not isinstance(parts, list | tuple) or not isinstance(maps, list | tuple):
+        raise InvalidArgument(name, extents, "the parts and the maps must be lists or tuples")
+    operands = [operand(name, part) for part in parts]
+    types = [x.dtype for x in operands]
+    result = (*types, dtypes.FLOAT32)[0] if dtype is None else dtypes.resolve(name, dtype)
+    require_fit(name, extents, memory.capacity(result))
+    outer = extents if loops is None else integers(name, extents, "loops", loops)
+    inner = integers(name, extents, "reduction", reduction)
+    for function in (combiner, *maps, *([] if out_map is None else [out_map])):
+        require_function(name, extents, function)
+    require_arity(combiner, 1 + len(parts), "the combiner", "elements, the accumulator first")
+    with problems_of(name):
+        fold = trace_combiner(combiner, 0, result, types)
+    rank = len(outer) + len(inner)
+    reads = tuple(trace_map(at, rank, f"map {number}") for number, at in enumerate(maps))
+    write = counters(len(outer)) if out_map is None else trace_map(out_map, len(outer), "out_map")
+    fold = fold._replace(initial=(first_total(name, Type((), result), initial),))
+    return bind(name, MapReduce(extents, outer, inner, reads, write, fold), *operands)
+
+
+def _index(name: str, shape: Shape, index: Any) -> tuple[tuple[int | None, ...], list[Traced]]:
+    """An index with None where it is computed, and the traced tensors that compute those."""
+    given = index if isinstance(index, list | tuple) else (index,)
+    at = [None if isinstance(x, Traced) else integer(name, shape, "an index", x) for x in given]
+    require_index(name, shape, at)
+    return tuple(at), [x for x in given if isinstance(x, Traced)]

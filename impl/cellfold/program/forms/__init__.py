@@ -1,1 +1,0 @@
-"""The two forms of a program, as data and as text."""

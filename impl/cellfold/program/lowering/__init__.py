@@ -1,1 +1,0 @@
-"""From a tensor program to a buffer program."""

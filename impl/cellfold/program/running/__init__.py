@@ -1,1 +1,0 @@
-"""From a program to calls of the loop and matmul kernels, on an engine."""

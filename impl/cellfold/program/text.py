@@ -1,0 +1,184 @@
+"""Programs as text, one line for each definition or instruction."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from cellfold.base.bits import element
+from cellfold.base.errors import show_shape
+from cellfold.ir import buffer_program as buffers
+from cellfold.ir.buffer_program import Buffer, BufferProgram, Operand
+from cellfold.ir.expression import Expression, identity
+from cellfold.ir.map_reduce import MapReduce
+from cellfold.ir.operations import AtIndex, Broadcast, Concat, Get, Literal, Pad, Set, Splat
+from cellfold.ir.tensor_program import Definition, TensorProgram, Value
+from cellfold.plan.affine import IndexMap
+
+_SYMBOLS = {
+    **{"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "and": "&", "or": "|"},
+    **{"equal": "==", "not_equal": "!=", "less": "<", "less_equal": "<=", "xor": "^"},
+}
+_LONGEST_FORMULA = 100
+
+
+def show_program(program: TensorProgram) -> str:
+    lines = [f"{_typed(it.value)} = {_operation(it)}" for it in program.definitions]
+    return _function(f"program {program.name}", program.parameters, lines, program.results)
+
+
+def show_lowered(lowered: BufferProgram) -> str:
+    lines = map(show_instruction, lowered.instructions)
+    return _function(f"buffers {lowered.source.name}", lowered.parameters, lines, lowered.results)
+
+
+def show_instruction(instruction: buffers.Instruction) -> str:
+    holds = getattr(instruction, "holds", None)
+    return _instruction(instruction) + (f"  # {_name(holds)}" if holds else "")
+
+
+def _function(
+    title: str,
+    parameters: Sequence[Value | Buffer],
+    lines: Iterable[str],
+    results: Sequence[Value | Buffer],
+) -> str:
+    body = (*lines, f"return {_names(results)}".rstrip())
+    return "\n  ".join((f"{title}({', '.join(map(_typed, parameters))}):", *body))
+
+
+def _operation(definition: Definition) -> str:
+    dtype, inputs = definition.value.dtype, definition.inputs
+    match definition.operation:
+        case Splat(word=word):
+            return f"splat {_element(word, dtype)}"
+        case Literal(values):
+            return f"literal {_values(values)}"
+        case Get() as get:
+            return f"get {_cell(get, *inputs)}"
+        case Set() as set:
+            return f"set {_cell(set, inputs[0], *inputs[2:])} to {_name(inputs[1])}"
+        case Broadcast():
+            return f"broadcast {_names(inputs)}"
+        case MapReduce() as operation:
+            return f"map_reduce {_loops('out', inputs, operation)}"
+        case Pad(before, after, border):
+            gaps = f"before {show_shape(before)} after {show_shape(after)}"
+            return f"pad {_names(inputs)} {gaps} with {_element(border, dtype)}"
+        case Concat(axis):
+            return f"concat {_names(inputs)} on axis {axis}"
+    return repr(definition.operation)
+
+
+def _instruction(instruction: buffers.Instruction) -> str:
+    match instruction:
+        case buffers.Alloc(buffer):
+            return f"alloc {_typed(buffer)}"
+        case buffers.Free(buffer):
+            return f"free {_name(buffer)}"
+        case buffers.Init(out, values):
+            return f"init {_typed(out.buffer)} <- {_values(values)}"
+        case buffers.Check(scalar, extent):
+            return f"check 0 <= {_name(scalar)} < {extent}"
+        case buffers.Copy(out, source):
+            return f"copy {_name(out)} <- {_name(source)}"
+        case buffers.Write(out, set, inputs):
+            return f"write {_cell(set, out, *inputs[1:])} <- {_names(inputs[:1])}"
+        case buffers.Concat(out, parts, axis, starts):
+            placed = (f"{_name(part)} at {at}" for part, at in zip(parts, starts, strict=False))
+            return f"concat {_name(out)} <- {', '.join(placed)} on axis {axis}"
+    out, inputs = instruction.out, instruction.inputs
+    match instruction.operation:
+        case Splat(word=word):
+            return f"fill {_name(out)} <- {_element(word, out.buffer.dtype)}"
+        case Get() as get:
+            return f"read {_name(out)} <- {_cell(get, *inputs)}"
+        case Broadcast() if inputs[0].buffer.count == 1:
+            return f"fill {_name(out)} <- {_name(inputs[0].buffer)}"
+        case Broadcast():
+            return f"broadcast {_name(out)} <- {_names(inputs)}"
+        case MapReduce() as operation:
+            return f"map_reduce {_loops(_name(out), inputs, operation)}"
+        case Pad(before, _, border):
+            at = f"at {show_shape(before)} with {_element(border, out.buffer.dtype)}"
+            return f"pad {_name(out)} <- {_names(inputs)} {at}"
+    return repr(instruction)
+
+
+def _cell(operation: AtIndex, tensor: Value | Operand, *computed: Value | Operand) -> str:
+    given = map(_name, computed)
+    index = (next(given, "?") if at is None else str(at) for at in operation.index)
+    return f"{_name(tensor)}[{', '.join(index)}]"
+
+
+def _loops(out: str, inputs: Sequence[Value | Operand], operation: MapReduce) -> str:
+    def cell(name: str, index: IndexMap) -> str:
+        return f"{name}[{', '.join(map(str, index))}]" if index else name
+
+    def bounds(start: int, extents: Sequence[int]) -> str:
+        return ", ".join(f"i{loop}<{extent}" for loop, extent in enumerate(extents, start))
+
+    fold, loops, reduction = operation.fold, operation.loops, operation.reduction
+    initial = [
+        _element(word, np.dtype(it)) for word, it in zip(fold.initial, fold.totals, strict=False)
+    ]
+    totals = ["acc"] if len(initial) == 1 else [f"acc{n}" for n in range(len(initial))]
+    reads = [cell(_name(it), index) for it, index in zip(inputs, operation.maps, strict=False)]
+    body = ", ".join(
+        _formula(it, [*(totals if reduction else initial), *reads]) for it in fold.steps
+    )
+    if reduction:
+        body = f"fold({bounds(len(loops), reduction)}; {', '.join(initial)}; {body})"
+    if len(totals) > 1:
+        body = f"{_formula(fold.finish, totals)} of {body}"
+    elif fold.finish != identity(fold.steps[0].dtype):
+        body = f"{fold.finish.dtype}({body})"
+    return f"{f'for {bounds(0, loops)}: ' if loops else ''}{cell(out, operation.out_map)} <- {body}"
+
+
+def _formula(expression: Expression, arguments: Sequence[str]) -> str:
+    """A long formula is only named by its size."""
+    texts: list[str] = []
+    for primitive, dtype, operands, word in expression.nodes:
+        parts = [texts[place] for place in operands]
+        if primitive == "input":
+            text = arguments[word] if word < len(arguments) else "?"
+        elif primitive == "constant":
+            text = _element(word, np.dtype(dtype))
+        elif primitive in _SYMBOLS:
+            text = f"({parts[0]} {_SYMBOLS[primitive]} {parts[1]})"
+        else:
+            name = {"convert": dtype, "bitcast": f"bits_as_{dtype}"}.get(primitive, primitive)
+            text = f"{name}({', '.join(parts)})"
+        if len(text) > _LONGEST_FORMULA + sum(map(len, arguments)):
+            read = sorted(node.word for node in expression.nodes if node.primitive == "input")
+            return f"<{len(expression.nodes)} steps>({', '.join(arguments[n] for n in read)})"
+        texts.append(text)
+    return texts[-1][1:-1] if expression.nodes[-1].primitive in _SYMBOLS else texts[-1]
+
+
+def _element(word: int | None, dtype: np.dtype) -> str:
+    if word is None:
+        return "edge"
+    value = element(word, dtype)[()]
+    return f"nan({word:#x})" if math.isnan(value) else str(value)
+
+
+def _values(values: np.ndarray) -> str:
+    shown = ", ".join(map(str, values.flat[:4]))
+    return f"({shown}{', ...' if values.size > 4 else ''})"
+
+
+def _name(item: Value | Buffer | Operand) -> str:
+    if isinstance(item, Operand):
+        same = item.shape == item.buffer.shape
+        return _name(item.buffer) + ("" if same else f"<{'x'.join(map(str, item.shape))}>")
+    return f"{'%' if isinstance(item, Value) else 'b'}{item.number}"
+
+
+def _names(items: Iterable[Value | Buffer | Operand]) -> str:
+    return ", ".join(map(_name, items))
+
+
+def _typed(item: Value | Buffer) -> str:
+    return f"{_name(item)}: {item.dtype}{show_shape(item.shape) if item.shape else ''}"
