@@ -5,9 +5,11 @@ python benchmarks/levels.py [LIBRARY...]
 
 import sys
 import tempfile
+from collections import defaultdict
 from dataclasses import replace
 
 from cellfold_laws.check import Report, check
+from cellfold_laws.check.coverage import Coverage
 from cellfold_laws.reports import conformance
 
 LIBRARIES = ("cellfold", "numpy", "torch", "jax", "onnxruntime", "tinygrad")
@@ -20,6 +22,7 @@ def matmul_alone(report: Report) -> Report:
         findings=[f for f in report.findings if (f.op, f.dtype) == suite],
         beyond=[f for f in report.beyond if (f.op, f.dtype) == suite],
         tallies={key: tally for key, tally in report.tallies.items() if key[:2] == suite},
+        coverage=defaultdict(Coverage, {suite: report.coverage[suite]}),
     )
 
 

@@ -6,11 +6,10 @@ from dataclasses import dataclass, field
 
 from cellfold_laws.check.accepting import Xfails
 from cellfold_laws.check.catalogue import LAWS, within
-from cellfold_laws.check.probes.probe import PLAIN, Kind
+from cellfold_laws.check.probes.probe import PLAIN, THREADS, Kind
 
 #: Why a case was not judged, or why there was none.
 DECLINED, MISSING, SLOW, MASKED, UNPLANNED = "declined", "missing", "slow", "masked", "unplanned"
-THREADS = Kind("thread counts")
 
 _LEVELS = {law.kind: law.level for law in LAWS.values()}
 _WHY = {

@@ -8,12 +8,12 @@ from typing import NamedTuple
 from cellfold_laws.check.accepting import Xfails, describe
 from cellfold_laws.check.cases import Case, Reply
 from cellfold_laws.check.catalogue import LAWS, LEVELS, PRODUCTS, within
-from cellfold_laws.check.coverage import DECLINED, MASKED, MISSING, SLOW, THREADS, Coverage
+from cellfold_laws.check.coverage import DECLINED, MASKED, MISSING, SLOW, Coverage
 from cellfold_laws.check.formats import FORMATS
 from cellfold_laws.check.judging.findings import Finding
 from cellfold_laws.check.options import Options
 from cellfold_laws.check.probes import traits
-from cellfold_laws.check.probes.probe import Kind
+from cellfold_laws.check.probes.probe import THREADS, Kind
 
 _NEARLY_ALL = 0.9
 #: The replies that leave a case unjudged, by its rule. Any exception refuses bad input.

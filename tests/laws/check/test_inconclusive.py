@@ -28,6 +28,12 @@ def test_a_budget_that_leaves_a_kind_out_says_which(cellfold, kernel):
     assert "--budget" in gap
 
 
+def test_short_sums_do_not_vouch_for_the_specs_bits():
+    plan = probes.plan(Scope("matmul", "float16", Options()))
+    vouching = [probe for probe in plan if probe.law == "bits_match_the_spec" and probe.tells]
+    assert min(probe.k for probe in vouching) > 256
+
+
 def test_flags_that_leave_a_kind_out_say_which(cellfold, kernel):
     flags = "--op", "add", "--ranks", 3, "--multiple-of", 256, *QUICK
     outcome = cellfold("check", kernel("return a + b"), *flags)

@@ -38,7 +38,13 @@ def likely_cause(case: Case, fault: Fault) -> str | None:
     if fault.cells and fault.symptom == "value" and call.rule != "exact_or_refused":
         guess = _causes if case.op in PRODUCTS else _causes_in_a_reduction
         with np.errstate(all="ignore"):
-            if len(case.calls) == 1 and (cause := next(guess(call, fault.cells), None)):
+            # Among terms of 1 and -1, some guess at a cell or two comes right by chance.
+            chance = fault.law == "accumulator_is_wide" and fault.cells.wrong.sum() < 3
+            if (
+                len(case.calls) == 1
+                and not chance
+                and (cause := next(guess(call, fault.cells), None))
+            ):
                 return cause
     return _BY_LAW.get(fault.law)
 

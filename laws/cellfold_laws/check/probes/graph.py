@@ -111,11 +111,12 @@ class Graph:
     @cached_property
     def tells(self) -> frozenset[Kind]:
         name, last = LAWS[self.law].kind, self.steps[-1]
-        if name == "thread counts":
+        if LAWS[self.law].level != "correct":
             rounds = self.values == "bits" or self.scope.precision.integral
-            telling = rounds or self.op not in ("sum", "matmul_grads")
-            return frozenset([Kind(name)] * (telling and self.scope.starts_threads(self.size[2])))
-        if name in ("bad input", "empty axes") or LAWS[self.law].level != "correct":
+            ordered = self.op == "sum" or (self.op == "matmul_grads" and self.scope.ranks != (1,))
+            telling = not ordered or (rounds and self.scope.spans_blocks(last.terms, "kn"))
+            return self.scope.moved_bits(name, self.size[2]) if telling else frozenset()
+        if name in ("bad input", "empty axes"):
             return frozenset([Kind(name)])
         kinds = {PLAIN}
         if name == "views":
@@ -283,6 +284,8 @@ def _admitted(g: Graph) -> Graph | None:
         g.values in WIDE and precision.accumulator.digits <= precision.stored.digits,
         g.values in WIDE and not (g.op == "sum" or (g.op == "matmul_grads" and paired)),
         g.values == "ones" and g.steps[0].terms >= 2**precision.accumulator.digits,
+        # The spec widens halves for one operation, and a chain rounds them after each.
+        g.values == "bits" and g.op == "chain" and not g.vary and precision.stored.digits < 24,
         g.values in (*WIDE, *SCALED) and (g.op == "chain" or 0 in g.shape),
         repeats and (g.values not in ("integers", "ones") or needs_zeros),
         needs_zeros and pads,

@@ -53,10 +53,15 @@ def core(op: str, links: Sequence[str]) -> Iterator[Wish]:
     if op == "chain":
         firsts = ("multiply", "add", "transpose", "matmul", "reshape")
         pairs = [*product(firsts, ("sum", "max", "matmul")), *product(REDUCTIONS, ("add", "sum"))]
-        yield from _long_chains([pair for pair in pairs if set(pair) <= set(links)], (2**15 + 3,))
+        pairs = [pair for pair in pairs if set(pair) <= set(links)]
+        for extent in (2**15 + 3, 2**15 + 256):  # Some methods need a tail, and some need none.
+            yield from _long_chains(pairs, (extent,))
+        for wish in _long_chains(pairs[:2], (70001,)):
+            yield wish | {"vary": "any_threads"}
+            yield from (wish | {"values": "bits", "vary": vary} for vary in ("any_threads", ""))
         return
     yield from (_whole(op, *line) for extent in (1, 2) for line in _lines(extent))
-    for extent in (259, 4099, 65539):
+    for extent in (259, 4099, 65539, 2**16 + 256):
         for shape, axis in _lines(extent):
             yield _whole(op, shape, axis)
             if op in (*REDUCTIONS, "matmul_grads"):
@@ -65,6 +70,8 @@ def core(op: str, links: Sequence[str]) -> Iterator[Wish]:
                 yield from [_whole(op, shape, axis + 1 if axis else -1)] * (len(shape) > 1)
     yield from (_whole(op, (2, 4099), -1, values=kind) for kind in ("full", "special"))
     yield from (_whole(op, shape, -1, vary="any_threads") for shape in ((3, 70001), (259, 263)))
+    yield _whole(op, (40009, 3), 0, values="bits")
+    yield _whole(op, (259, 263), 0, values="bits")
     for layout in (*_VIEWS[:7], "reversed_all", "channels_last"):
         yield _whole(op, (2, 1031, 16), 1, layout=layout, other_layout=layout, out=layout)
     if op in ARITHMETIC:

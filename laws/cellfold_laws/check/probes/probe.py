@@ -29,6 +29,8 @@ class Kind(NamedTuple):
 PLAIN = Kind("plain cases")
 ACCUMULATOR = Kind("lost precision", "in the accumulator")
 DIGITS = Kind("lost precision", "in the operands")
+THREADS = Kind("thread counts")
+LARGE_BITS = Kind("the spec's bits", "where threads start")
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,8 +65,12 @@ class Scope:
         """Whether an extent is past any usual block, or as near to that as the target takes."""
         return extent > min(256, self.options.longest(axes) // 2)
 
-    def starts_threads(self, work: int) -> bool:
-        return work > 2**15 or self.options.max_extent is not None
+    def moved_bits(self, name: str, work: int) -> frozenset[Kind]:
+        """What a case shows whose sums are long enough to have an order, and must round."""
+        threads_start = work > 2**15 or self.options.max_extent is not None
+        if name == THREADS.name:
+            return frozenset([THREADS] * threads_start)
+        return frozenset([Kind(name), *[LARGE_BITS] * (name == LARGE_BITS.name and threads_start)])
 
     def random(self, *stream: int) -> np.random.Generator:
         return np.random.default_rng([self.options.seed % 2**64, *stream])

@@ -149,10 +149,11 @@ class Product:
     def tells(self) -> frozenset[Kind]:
         scope, name = self.scope, LAWS[self.law].kind
         extents = {"m": self.m, "k": self.k, "n": self.n}
-        if name == "thread counts":
-            rounds = self.values == "noisy" or scope.precision.integral
-            return frozenset([Kind(name)] * (rounds and scope.starts_threads(math.prod(self.size))))
-        if name in ("bad input", "empty axes") or LAWS[self.law].level != "correct":
+        if LAWS[self.law].level != "correct":
+            rounds = self.values in ("noisy", "bits") or scope.precision.integral
+            telling = rounds and scope.spans_blocks(self.k, "k")
+            return scope.moved_bits(name, math.prod(self.size)) if telling else frozenset()
+        if name in ("bad input", "empty axes"):
             return frozenset([Kind(name)])
         # A product with an extent of 1 often has a path of its own.
         if min(extents.values()) < 2 <= min(max(scope.ranks), scope.options.max_extent or 2):

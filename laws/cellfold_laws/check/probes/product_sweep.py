@@ -42,7 +42,8 @@ def core() -> Iterator[Wish]:
         for kind in ("integers", "positive", "full_left")[: 2 + (size > 259)]:
             yield from (_at(*e, values=kind) for e in ((size, 2, 2), (2, size, 3), (2, 2, size)))
     yield from (_at(5, k, 6, values="cancelling") for k in (37, 259, 1031, 4099))
-    yield _at(2, 65539, 3, values="cancelling")
+    for extents in ((2, 65539, 3), (4, 2**16 + 256, 4), (32, 4352, 32)):
+        yield from (_at(*extents, values=kind) for kind in ("integers", "cancelling"))
     yield from (_at(1, k, 1, values="cancelling", vectors="ab") for k in (259, 4099))
     for operand, size in product(("a", "b", "view of a", "bias"), (3, 40, 300)):
         yield _at(size, size, size, in_place=operand)

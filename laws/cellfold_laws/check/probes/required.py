@@ -7,7 +7,16 @@ from collections.abc import Iterator
 
 from cellfold_laws.check.catalogue import PRODUCTS, REDUCTIONS
 from cellfold_laws.check.probes.graph_fitting import ranks_for
-from cellfold_laws.check.probes.probe import ACCUMULATOR, DIGITS, LARGE, PLAIN, Kind, Scope
+from cellfold_laws.check.probes.probe import (
+    ACCUMULATOR,
+    DIGITS,
+    LARGE,
+    LARGE_BITS,
+    PLAIN,
+    THREADS,
+    Kind,
+    Scope,
+)
 
 
 def required(scope: Scope) -> Iterator[Kind]:
@@ -16,9 +25,9 @@ def required(scope: Scope) -> Iterator[Kind]:
     if scope.op == "chain":
         yield from [Kind("size thresholds", "extent")] * (options.longest("mkn") > 2**16)
         return
-    yield from (DIGITS, Kind("thread counts"))
+    yield from (DIGITS, THREADS)
     if not precision.integral:
-        yield Kind("special values")
+        yield from (Kind("special values"), LARGE_BITS)
     sums = scope.op in (*PRODUCTS, "sum") or (scope.op == "matmul_grads" and scope.ranks != (1,))
     if sums and precision.accumulator.digits > precision.stored.digits:
         yield ACCUMULATOR
