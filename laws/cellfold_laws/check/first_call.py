@@ -45,8 +45,8 @@ def require_callable(target: Target, name: str, suite: Suite, first: Reply, time
     flags += ["--device", "--dtype", "--op", *["--axes"] * (op in ALONG_AN_AXIS), "--ranks"]
     if target.abilities.blas:
         how, flags = " as a BLAS gemm", ["the name of a cblas_sgemm or an sgemm_"]
-    elif name.startswith("exec:"):
-        how, flags = "", flags[3:]
+    elif target.abilities.library or name.startswith("exec:"):
+        how, flags = "", flags[2 if target.abilities.library else 3 :]
     raise CheckError(
         f"cannot call {name}{how}: it fails on every {suite.scope.dtype} case, the first with "
         f"{first.message}; try {', '.join(flags)}"
@@ -59,6 +59,8 @@ def _likeliest(suite: Suite) -> Iterator[Probe]:
     ranks = sorted(scope.ranks, key=lambda rank: (rank != 2, rank))
     for side, rank in (*product((64, 256), ranks[:3]), *product((16, 128, 1024, 4, 1), ranks)):
         probe: Probe | None
+        if scope.op == "chain":
+            break
         if scope.op in PRODUCTS:
             batch = (2,) * (rank - 2)
             extents = min(side, 256), side, min(side, 256)

@@ -45,7 +45,8 @@ def run(
     with opened(kernel, options) as target, np.errstate(all="ignore"):
         abilities = target.abilities
         report = Report(name, options, abilities.library, abilities.versions, xfails=xfails)
-        past = _Past(callable=abilities.library)
+        # Among a library's operations, one that always fails is a finding.
+        past = _Past(callable=abilities.library and len(options.op) != 1)
         for suite in suites(abilities, report):
             _SuiteRun(target, oracle, report, suite, past).run(progress)
             if options.fail_fast and report.findings:

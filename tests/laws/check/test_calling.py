@@ -49,6 +49,8 @@ def test_jax_is_told_of_64_bit_numbers(cellfold, target, op, dtypes):
     ("module", "dtype", "code", "message"),
     [
         ("def asarray(x, **how): raise OSError('no device')", "float32", 2, "no device"),
+        ("del reshape", "float32", 2, "no attribute 'reshape'"),
+        ("def flip(x, axis): raise OSError('no driver')", "float32", 2, "fails on every"),
         ("def asarray(x, **how): return array(x, float32)", "float64", 2, "become float32"),
         (
             "import numpy\nfrom ml_dtypes import bfloat16\n"

@@ -3,6 +3,7 @@
 import importlib
 import sys
 import threading
+from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
@@ -22,13 +23,21 @@ settings = Settings()
 def unchanged(x, given=MISSING):
     return x if given is MISSING else None
 """,
-    "late": "EXTRA = 0",
+    "late": """
+import threading
+EXTRA, handle, is_open = 0, None, False
+def opened():
+    global handle, is_open
+    if not is_open:
+        handle, is_open = threading.Lock(), True
+    return handle
+""",
     "kernels": """
 import numpy as np
 from . import config
 def add(a, b):
     from . import late
-    with config.LOCK:
+    with config.LOCK, late.opened():
         extra = config.EXTRA + config.TABLE["extra"] + config.settings.extra + late.EXTRA
     return config.unchanged(np.add(a, b)) + a.dtype.type(extra)
 """,
@@ -46,6 +55,9 @@ PATCHES = {
     "instance": lambda patch, config: patch.setattr(config.settings, "extra", 1),
     "function": lambda patch, config: patch.setattr(config, "unchanged", doubled),
     "mock": lambda patch, config: patch.setattr(config, "unchanged", mock.Mock(wraps=doubled)),
+    "no pickle": lambda patch, config: patch.setattr(
+        config, "settings", SimpleNamespace(extra=1, lock=threading.Lock())
+    ),
     "late import": lambda patch, config: patch.setattr("patched.late.EXTRA", 1),
     "library": lambda patch, config: patch.setattr(
         "patched.kernels.np", mock.Mock(add=np.subtract)
@@ -66,6 +78,7 @@ def package(request, tmp_path, monkeypatch):
         del sys.modules[name]
 
 
+@pytest.mark.parametrize("package", ["src"], indirect=True)
 @pytest.mark.parametrize("patch", PATCHES)
 def test_a_patch_reaches_the_kernel(package, monkeypatch, patch):
     PATCHES[patch](monkeypatch, package.config)
@@ -84,7 +97,9 @@ def test_a_patch_of_a_library_reaches_the_kernel(monkeypatch, tmp_path):
 
 
 def test_what_cannot_be_sent_is_named(package, monkeypatch):
-    monkeypatch.setattr(package.config, "LOCK", threading.RLock())
+    package.kernels.add(np.ones(1), np.ones(1))
     report = check(package.kernels.add, **SMALL)
     assert report.verdict == "passed"
-    assert any("patched.config.LOCK" in skip.what for skip in report.skipped)
+    (what,) = (skip.what for skip in report.skipped if "new process" in skip.why)
+    assert "patched.config.LOCK" in what
+    assert "patched.late.is_open" in what

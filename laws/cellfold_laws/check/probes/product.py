@@ -1,14 +1,13 @@
-"""The description of a matmul or addmm case: its law, what is allowed, and what is simpler."""
+"""The probe for a matmul or addmm case: its law, what is allowed, and what is simpler."""
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 from cellfold_laws.check.cases import Case
 from cellfold_laws.check.catalogue import LAWS
-from cellfold_laws.check.formats import Shape
 from cellfold_laws.check.layouts import view_in
 from cellfold_laws.check.probes import product_calls
 from cellfold_laws.check.probes.probe import (
@@ -17,10 +16,10 @@ from cellfold_laws.check.probes.probe import (
     LARGE,
     PLAIN,
     Kind,
-    Scope,
     lesser,
     view_kinds,
 )
+from cellfold_laws.check.probes.product_features import Features
 from cellfold_laws.check.probes.values import FOR_BITS, PRECISE
 
 _PLAIN = {
@@ -41,63 +40,7 @@ _APART = {
 }
 
 
-@dataclass(frozen=True)
-class Product:
-    """`(*left_batch, m, k) @ (*right_batch, k, n)`, with any of the features below."""
-
-    scope: Scope
-    m: int
-    k: int
-    n: int
-    left_batch: Shape = ()
-    right_batch: Shape = ()
-    #: Which operands are vectors: "a", "b" or "ab".
-    vectors: str = ""
-    left: str = "contiguous"
-    right: str = "contiguous"
-    out: str = "contiguous"
-    bias: str = "row"
-    bias_layout: str = "contiguous"
-    values: str = "integers"
-    scale: str = ""
-    #: A kind of special value, its operand and its place, such as "nan a last".
-    special: str = ""
-    alias: str = ""
-    #: The operand that is `out` too: "a", "b" or "bias", or "view of a".
-    in_place: str = ""
-    sequence: str = ""
-    #: What changes between calls that must give the same bits.
-    vary: str = ""
-    #: What makes the input bad: "inner", "batch", "bias", or "scalar" and the operands.
-    flaw: str = ""
-    other_k: int = 0
-    #: The alpha and beta of a CBLAS routine.
-    scaling: tuple[int, int] | None = None
-    seed: int = field(default=0, compare=False)
-
-    @property
-    def op(self) -> str:
-        return self.scope.op
-
-    @cached_property
-    def shapes(self) -> tuple[Shape, Shape]:
-        k = self.other_k if self.flaw == "inner" else self.k
-        left = (self.k,) if "a" in self.vectors else (*self.left_batch, self.m, self.k)
-        right = (k,) if "b" in self.vectors else (*self.right_batch, k, self.n)
-        scalars = self.flaw.removeprefix("scalar ") if self.flaw.startswith("scalar") else ""
-        return () if "a" in scalars else left, () if "b" in scalars else right
-
-    @cached_property
-    def batch(self) -> Shape:
-        rank = max(len(self.left_batch), len(self.right_batch))
-        left, right = ((1,) * (rank - len(b)) + b for b in (self.left_batch, self.right_batch))
-        return tuple(b if a == 1 else a for a, b in zip(left, right, strict=True))
-
-    @property
-    def result_shape(self) -> Shape:
-        rows = () if "a" in self.vectors else (self.m,)
-        return (*self.batch, *rows, *(() if "b" in self.vectors else (self.n,)))
-
+class Product(Features):
     @property
     def size(self) -> tuple[int, int, int, int]:
         calls = product_calls.count(self)
@@ -182,7 +125,6 @@ class Product:
         return Case(self.scope.op, self.law, tuple(product_calls.calls(self)))
 
     def but(self, **changes: Any) -> "Product | None":
-        """The nearest probe to the changed one that the target takes, if there is one."""
         return _admitted(_fitted(replace(self, **changes)))
 
     def plainer(self) -> Iterator["Product"]:

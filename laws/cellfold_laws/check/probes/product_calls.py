@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.random import Generator
@@ -12,9 +11,7 @@ from cellfold_laws.check.cases import Call, Node, Rule
 from cellfold_laws.check.formats import Array, narrow
 from cellfold_laws.check.layouts import View, lay_out, lay_out_result, sliced, view_in
 from cellfold_laws.check.probes import ranges, values
-
-if TYPE_CHECKING:
-    from cellfold_laws.check.probes.product import Product
+from cellfold_laws.check.probes.product_features import Features
 
 ALIASES = ("same", "gram", "gram_left", "corner", "gram_corner", "shifted")
 BIASES = ("row", "full", "column", "one_row", "scalar")
@@ -23,11 +20,11 @@ SEQUENCES = {"twice": 2, "refill": 5, "grow": 5, "reshape": 4, "several": 40, "m
 _VARIED = {"every_call": 6, "among_rows": 6, "among_batches": 4, "any_layout": 2, "any_threads": 3}
 
 
-def count(p: "Product") -> int:
+def count(p: Features) -> int:
     return SEQUENCES.get(p.sequence) or _VARIED.get(p.vary, 1)
 
 
-def possible(p: "Product") -> bool:
+def possible(p: Features) -> bool:
     if p.alias:
         fits = {"same": p.m == p.k == p.n, "gram": p.m == p.n, "gram_left": p.m == p.n}
         needs = {"transposed"} if "gram" in p.alias else set()
@@ -44,7 +41,7 @@ def possible(p: "Product") -> bool:
     return True
 
 
-def calls(p: "Product") -> Iterator[Call]:
+def calls(p: Features) -> Iterator[Call]:
     random = p.scope.random(p.seed)
     if p.vary:
         yield from _varied(p, _operands(p, random))
@@ -56,7 +53,7 @@ def calls(p: "Product") -> Iterator[Call]:
         yield from (_single(step, random) for step in shapes_in_turn(p) or [p] * count(p))
 
 
-def shapes_in_turn(p: "Product") -> list["Product"]:
+def shapes_in_turn(p: Features) -> list[Features]:
     """The calls of a sequence whose extents change."""
     if p.sequence == "grow":
         small = p.but(m=p.m // 3 + 1, k=p.k // 3 + 1, n=p.n // 3 + 1) or p
@@ -66,11 +63,11 @@ def shapes_in_turn(p: "Product") -> list["Product"]:
     return []
 
 
-def _single(p: "Product", random: Generator) -> Call:
+def _single(p: Features, random: Generator) -> Call:
     return _aliased(p, random) if p.alias else _call(p, _operands(p, random))
 
 
-def _operands(p: "Product", random: Generator) -> list[Array]:
+def _operands(p: Features, random: Generator) -> list[Array]:
     precision = p.scope.precision
     if p.flaw:
         drawn = [values.nonzero_integers(random, shape, 3) for shape in p.shapes]
@@ -95,11 +92,11 @@ def _operands(p: "Product", random: Generator) -> list[Array]:
     return [narrow(operand, p.scope.dtype) for operand in drawn]
 
 
-def _has_bias(p: "Product") -> bool:
+def _has_bias(p: Features) -> bool:
     return p.scope.op == "addmm" or p.scaling is not None
 
 
-def _bias(p: "Product", random: Generator, operands: values.Operands) -> Array:
+def _bias(p: Features, random: Generator, operands: values.Operands) -> Array:
     full = p.result_shape
     shape = {
         "row": full[-1:],
@@ -121,7 +118,7 @@ def _bias(p: "Product", random: Generator, operands: values.Operands) -> Array:
     return bias
 
 
-def _rule(p: "Product") -> Rule:
+def _rule(p: Features) -> Rule:
     if p.flaw:
         return "refused"
     if p.values in values.FOR_BITS:
@@ -132,13 +129,13 @@ def _rule(p: "Product") -> Rule:
     return "exact_or_refused" if optional else "exact"
 
 
-def _call(p: "Product", operands: list[Array]) -> Call:
+def _call(p: Features, operands: list[Array]) -> Call:
     layouts = p.left, p.right, p.bias_layout
     laid = [lay_out(operand, layouts[i], i) for i, operand in enumerate(operands)]
     return assemble(p, [buffer for buffer, _ in laid], [view for _, view in laid])
 
 
-def assemble(p: "Product", buffers: list[Array], views: list[View]) -> Call:
+def assemble(p: Features, buffers: list[Array], views: list[View]) -> Call:
     out = None
     if p.in_place == "view of a":  # Another object, which `out is a` does not notice.
         out = replace(views[0], steps=(*views[0].steps, sliced(0, 0, views[0].shape[0])))
@@ -153,7 +150,7 @@ def assemble(p: "Product", buffers: list[Array], views: list[View]) -> Call:
     return Call(tuple(buffers), tuple(views), (node,), _rule(p), math.prod(p.result_shape), out)
 
 
-def _aliased(p: "Product", random: Generator) -> Call:
+def _aliased(p: Features, random: Generator) -> Call:
     """Both operands as views of one buffer."""
     rank = len(p.batch)
     swap = ("transpose", {"order": [*range(rank), rank + 1, rank]})
@@ -182,7 +179,7 @@ def _aliased(p: "Product", random: Generator) -> Call:
     return assemble(p, buffers, views)
 
 
-def _refilled(p: "Product", random: Generator) -> Iterator[Call]:
+def _refilled(p: Features, random: Generator) -> Iterator[Call]:
     """New data in the same arrays: in the right one, in the left one, in one cell, in both."""
     plain = replace(p, values="integers", scale="") if p.values != "identity" else p
     first, second, third = (_operands(plain, random) for _ in range(3))
@@ -194,7 +191,7 @@ def _refilled(p: "Product", random: Generator) -> Iterator[Call]:
         yield replace(_call(plain, operands), refill=True)
 
 
-def _varied(p: "Product", operands: list[Array]) -> Iterator[Call]:
+def _varied(p: Features, operands: list[Array]) -> Iterator[Call]:
     """Calls whose results overlap in `span`."""
     whole = _call(p, operands)
     everything = (0, whole.cells)
@@ -211,7 +208,7 @@ def _varied(p: "Product", operands: list[Array]) -> Iterator[Call]:
         yield from _among_batches(p, whole, operands)
 
 
-def _among_rows(p: "Product", whole: Call, operands: list[Array]) -> Iterator[Call]:
+def _among_rows(p: Features, whole: Call, operands: list[Array]) -> Iterator[Call]:
     a, *others = operands
     fit = p.scope.options.fit
     few = fit(1, "m")
@@ -225,7 +222,7 @@ def _among_rows(p: "Product", whole: Call, operands: list[Array]) -> Iterator[Ca
         yield replace(_call(vector, [rolled[0], *others]), span=(0, p.n))
 
 
-def _among_batches(p: "Product", whole: Call, operands: list[Array]) -> Iterator[Call]:
+def _among_batches(p: Features, whole: Call, operands: list[Array]) -> Iterator[Call]:
     a, b, *bias = operands
     each = p.m * p.n
     yield replace(whole, span=(whole.cells - each, whole.cells))

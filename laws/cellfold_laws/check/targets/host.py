@@ -19,7 +19,7 @@ from cellfold_laws.check import libraries
 from cellfold_laws.check.cases import Call, Reply, Status, one_line
 from cellfold_laws.check.catalogue import ARITHMETIC, OPERATIONS, PRODUCTS, REDUCTIONS
 from cellfold_laws.check.formats import Array, differing_bits, narrow
-from cellfold_laws.check.layouts import poison
+from cellfold_laws.check.layouts import View, poison
 from cellfold_laws.check.options import CheckError, Options
 from cellfold_laws.check.targets import cblas, function
 from cellfold_laws.check.targets.shipping import Shipment
@@ -76,7 +76,8 @@ class Host:
         numbers = narrow(np.array([1, -3]), dtype)
         self._switch_jax(numbers.itemsize == 8)
         try:
-            back = self.arrays.export(self.arrays.adopt(numbers))
+            call = Call((numbers,), (View(0, numbers.shape),), (), "exact")
+            back = self.arrays.export(*self.arrays.operands([self.arrays.adopt(numbers)], call))
         except Exception as error:
             return f"its arrays cannot be made or read: {describe(error)}"
         return None if back.dtype == numbers.dtype else f"its arrays become {back.dtype}"

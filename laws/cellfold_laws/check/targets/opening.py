@@ -84,7 +84,8 @@ def _named(name: str, options: Options) -> Target:
 def _shipped(shipment: shipping.Shipment, options: Options) -> Target:
     """Also says what state the child does not get."""
     target = ProcessTarget(shipment, options)
-    what = ", ".join([*shipment.left, "settings kept inside libraries, such as torch.backends"])
+    left = (f"{place.replace(':', '.').rstrip('.')}.{name}" for place, name in shipment.left)
+    what = ", ".join([*left, "settings kept inside libraries, such as torch.backends"])
     why = "the kernel runs in a new process, which has its own; set them inside the kernel"
     target.abilities = replace(target.abilities, blind={f"this process's {what}": why})
     return target

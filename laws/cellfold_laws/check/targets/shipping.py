@@ -5,6 +5,7 @@ patched in them would be lost, and another kernel judged. So every attribute tha
 code can reach by name is sent too, and is set where the child's own differs.
 """
 
+import dis
 import functools
 import pickle
 import pkgutil
@@ -13,9 +14,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 import cloudpickle  # type: ignore[import-untyped]
+
+from cellfold_laws.check.options import CheckError
+
+T = TypeVar("T")
 
 #: Their functions are sent if they were replaced, but their insides are not searched.
 _FRAMEWORKS = {
@@ -27,22 +32,39 @@ _FRAMEWORKS = {
 
 @dataclass
 class Shipment:
-    """`state` holds pickles, by the home and the name of an attribute. `left` has no pickle."""
+    """By the home and the name of an attribute, `state` holds its pickle, and `left` its type.
+
+    A type is None for what the module sets up itself on first use, as the child's will.
+    """
 
     target: str | bytes
     state: dict[tuple[str, str], bytes] = field(default_factory=dict)
-    left: list[str] = field(default_factory=list)
+    left: dict[tuple[str, str], str | None] = field(default_factory=dict)
+    folder: str | None = None
 
     def unpack(self) -> Any:
         """In the child. Equal values stay as they are, since their identity may matter."""
+        sys.path[:0] = filter(None, [self.folder])
         changes = []
-        for (place, name), sent in self.state.items():
-            home = pkgutil.resolve_name(place)
+        for home, name, sent in _at_home(self.state):
             if name not in vars(home) or _pickled(vars(home)[name], home) != sent:
                 changes.append((home, name, pickle.loads(sent)))
+        for home, name, kind in _at_home(self.left):
+            if kind not in (None, type(vars(home).get(name)).__name__):
+                raise CheckError(f"{home.__name__}.{name} is now a {kind}, which has no pickle")
         for change in changes:
             setattr(*change)
         return self.target if isinstance(self.target, str) else pickle.loads(self.target)
+
+
+def _at_home(entries: dict[tuple[str, str], T]) -> Iterator[tuple[Any, str, T]]:
+    """What the child cannot import by name, the kernel cannot either."""
+    for (place, name), entry in entries.items():
+        try:
+            home = pkgutil.resolve_name(place)
+        except (ImportError, AttributeError, ValueError):
+            continue
+        yield home, name, entry
 
 
 def pack(kernel: Any, *, with_globals: bool) -> Shipment:
@@ -62,7 +84,8 @@ def pack_named(target: str) -> Shipment | None:
         return None
     if is_file and Path(getattr(module, "__file__", None) or "") != Path(place).resolve():
         return None
-    named = Shipment(f"{module.__name__}:{name}")
+    folder = str(Path(place).resolve().parent) if is_file else None
+    named = Shipment(f"{module.__name__}:{name}", folder=folder)
     return _with_state(named, _Reach(module, *name.split(".")), None)
 
 
@@ -77,12 +100,17 @@ def _with_state(shipment: Shipment, reach: "_Reach", copied: ModuleType | None) 
     for (place, name), (home, value) in reach.found.items():
         if _module_of(home) is copied or place.startswith("__main__:"):
             continue  # These travel inside the function's own pickle.
-        if sent := _pickled(value, home):
+        is_an_address = type(value) is int and 2**40 < value < 2**48 and value.bit_count() > 1
+        if not is_an_address and (sent := _pickled(value, home)):
             shipment.state[place, name] = sent
         elif _is_a_stand_in(value):
             raise pickle.PicklingError(f"{place}{name} cannot be pickled")
         elif not _in_a_framework(home):
-            shipment.left.append(f"{place.replace(':', '.').rstrip('.')}.{name}")
+            shipment.left[place, name] = type(value).__name__
+    for together in reach.assigned:  # Such as a handle, and the flag that says it is open.
+        if together & shipment.left.keys():
+            shipment.left |= dict.fromkeys(together)
+    shipment.state = {key: sent for key, sent in shipment.state.items() if key not in shipment.left}
     return shipment
 
 
@@ -143,6 +171,8 @@ class _Reach:
         self.seen: dict[int, Any] = {}
         self.homes: dict[str, Any] = {}
         self.found: dict[tuple[str, str], tuple[Any, Any]] = {}
+        #: For each function, the globals that it assigns.
+        self.assigned: list[set[tuple[str, str]]] = []
         waiting = [start]
         while waiting:
             while waiting:
@@ -200,6 +230,8 @@ class _Reach:
                 continue
         names = set(_names(function.__code__))
         self.names |= names
+        stores = (i.argval for i in dis.get_instructions(function) if i.opname == "STORE_GLOBAL")
+        self.assigned.append({(f"{function.__globals__.get('__name__')}:", n) for n in stores})
         imports = (*names, *(f"{function.__globals__.get('__package__')}.{n}" for n in names))
         inner += [sys.modules[name] for name in imports if name in sys.modules]
         inner += [function.__globals__[name] for name in names & function.__globals__.keys()]
