@@ -13,7 +13,7 @@ from cellfold_laws.check.judging.oracle import Oracle
 from cellfold_laws.check.options import CheckError, Options
 from cellfold_laws.check.report import Report
 from cellfold_laws.check.suites import suites
-from cellfold_laws.check.targets.opening import Kernel, name_of, opened
+from cellfold_laws.check.targets.loading import Kernel, name_of, opened
 from cellfold_laws.reports import conformance
 
 __all__ = ["CheckError", "Report", "assert_conforms", "check", "replay", "split"]

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from cellfold_laws.check.accepting import Xfails
 from cellfold_laws.check.catalogue import LAWS, within
 from cellfold_laws.check.probes.probe import PLAIN, THREADS, Kind
+from cellfold_laws.check.xfail_cover import Xfails
 
 #: Why a case was not judged, or why there was none.
 DECLINED, MISSING, SLOW, MASKED, UNPLANNED = "declined", "missing", "slow", "masked", "unplanned"

@@ -5,15 +5,15 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from cellfold_laws.check.accepting import Xfails, describe
 from cellfold_laws.check.cases import Case, Reply
 from cellfold_laws.check.catalogue import LAWS, LEVELS, PRODUCTS, within
 from cellfold_laws.check.coverage import DECLINED, MASKED, MISSING, SLOW, Coverage
 from cellfold_laws.check.formats import FORMATS
 from cellfold_laws.check.judging.findings import Finding
 from cellfold_laws.check.options import Options
-from cellfold_laws.check.probes import traits
+from cellfold_laws.check.probes import arithmetic_traits
 from cellfold_laws.check.probes.probe import THREADS, Kind
+from cellfold_laws.check.xfail_cover import Xfails, describe
 
 _NEARLY_ALL = 0.9
 #: The replies that leave a case unjudged, by its rule. Any exception refuses bad input.
@@ -85,7 +85,7 @@ class Report:
             shape = (*case.calls[0].operands[0].shape[:-1], case.calls[0].operands[1].shape[-1])
             result = next(iter(replies[0].results), None)
             if result is not None and result.shape == shape and result.dtype.name == case.dtype:
-                reading = traits.read(case.trait, FORMATS[case.dtype], result)
+                reading = arithmetic_traits.read(case.trait, FORMATS[case.dtype], result)
                 self.arithmetic.setdefault(case.trait, reading)
             return
         tally = self.tallies[case.op, case.dtype, case.law]

@@ -8,22 +8,22 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from cellfold_laws.check import probes
-from cellfold_laws.check.accepting import Xfails
 from cellfold_laws.check.cases import Case, Reply
 from cellfold_laws.check.catalogue import LAWS, within
 from cellfold_laws.check.coverage import MASKED, SLOW
-from cellfold_laws.check.first_call import has_worked, require_callable
-from cellfold_laws.check.investigation import Failure, Investigation
 from cellfold_laws.check.judging.findings import Finding, finding, finding_id
 from cellfold_laws.check.judging.oracle import Oracle
 from cellfold_laws.check.options import Options
-from cellfold_laws.check.pace import Pace
+from cellfold_laws.check.probes.arithmetic_traits import Trait
 from cellfold_laws.check.probes.probe import Probe
-from cellfold_laws.check.probes.traits import Trait
 from cellfold_laws.check.report import Report, Skip
+from cellfold_laws.check.shrinking import Failure, Investigation
 from cellfold_laws.check.suites import Suite, note_plan, suites
-from cellfold_laws.check.targets.opening import Kernel, name_of, opened
+from cellfold_laws.check.targets.loading import Kernel, name_of, opened
 from cellfold_laws.check.targets.target import Target
+from cellfold_laws.check.time_budget import Pace
+from cellfold_laws.check.wrong_call import has_worked, require_callable
+from cellfold_laws.check.xfail_cover import Xfails
 
 #: Called with a suite's name, its cases done and its cases planned.
 Progress = Callable[[str, int, int], None]

@@ -11,7 +11,7 @@ from cellfold_laws.check.coverage import SLOW, UNPLANNED
 from cellfold_laws.check.formats import DTYPES
 from cellfold_laws.check.options import CheckError, Options
 from cellfold_laws.check.probes.probe import Probe, Scope
-from cellfold_laws.check.probes.required import required
+from cellfold_laws.check.probes.required_kinds import required
 from cellfold_laws.check.report import Report, Skip
 from cellfold_laws.check.targets.target import Abilities
 

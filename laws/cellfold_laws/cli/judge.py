@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from cellfold_laws.check import api, offline
+from cellfold_laws.check import api, offline_check
 from cellfold_laws.cli import check
 
 
@@ -15,6 +15,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     given, outputs = api.split(check.flags_of(args))
-    report = offline.judge(args.folder, given, outputs.accepted())
+    report = offline_check.judge(args.folder, given, outputs.accepted())
     outputs.finish(report, "exec:COMMAND")
     return check.conclude(report)

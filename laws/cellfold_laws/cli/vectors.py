@@ -4,7 +4,7 @@ import argparse
 import shlex
 from pathlib import Path
 
-from cellfold_laws.check import offline
+from cellfold_laws.check import offline_check
 from cellfold_laws.check.options import NAMES, Options
 from cellfold_laws.cli import check, shared
 from cellfold_laws.reports.terminal import show
@@ -16,7 +16,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    count = offline.write(args.folder, Options.parse({name: vars(args)[name] for name in NAMES}))
+    count = offline_check.write(
+        args.folder, Options.parse({name: vars(args)[name] for name in NAMES})
+    )
     show(f"wrote {count} calls to {args.folder / 'manifest.json'}, seed {args.seed}")
     show(f"when the replies are there, run: cellfold judge {shlex.quote(str(args.folder))}")
     return shared.OK

@@ -2,7 +2,7 @@
 
 from cellfold_laws.mutants import Mutant
 
-_RANGES = "cellfold_laws/check/probes/ranges.py"
+_RANGES = "cellfold_laws/check/probes/exactness.py"
 _TOLERANCE = "cellfold_laws/check/judging/tolerance.py"
 
 MUTANTS = [
@@ -65,7 +65,7 @@ MUTANTS = [
     Mutant(
         "bound_forgets_the_accumulator",
         _TOLERANCE,
-        "(ranges.roundings(terms), precision.accumulator)",
+        "(exactness.roundings(terms), precision.accumulator)",
         "(2, precision.accumulator)",
         ("checker_bound_covers_any_order",),
     ),

@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 from cellfold_laws.check import formats
 from cellfold_laws.check.judging import tolerance
 from cellfold_laws.check.options import Options
-from cellfold_laws.check.probes import ranges, values
+from cellfold_laws.check.probes import exactness, values
 from cellfold_laws.check.probes.graph import Graph
+from cellfold_laws.check.probes.graph_steps import Move
 from cellfold_laws.check.probes.graph_values import SCALED, WIDE
-from cellfold_laws.check.probes.moves import Move
 from cellfold_laws.check.probes.probe import Scope
 from cellfold_laws.check.probes.product import Product
 from cellfold_laws.check.probes.product_calls import ALIASES
@@ -43,7 +43,7 @@ def _wish(given: Given) -> tuple[int, int, int, int]:
 @z3_proof(checker.checker_partial_sums_fit, "`exact_ranges`; all lengths, wishes and formats")
 def _partial_sums(given: Given) -> bool:
     wish = _wish(given)
-    kept, left, right = ranges.exact_ranges(*wish)
+    kept, left, right = exactness.exact_ranges(*wish)
     counts = given.integer("count[0]"), given.integer("count[1]")
     sums = given.integer("sum[0]", None), given.integer("sum[1]", None)
     return checker.checker_partial_sums_fit(kept, left * right, wish[3], counts, sums)
@@ -52,13 +52,13 @@ def _partial_sums(given: Given) -> bool:
 @z3_proof(checker.checker_ranges_are_useful, "`exact_ranges`; all lengths, wishes and formats")
 def _useful(given: Given) -> bool:
     wish = _wish(given)
-    return checker.checker_ranges_are_useful(wish[:3], ranges.exact_ranges(*wish), wish[3])
+    return checker.checker_ranges_are_useful(wish[:3], exactness.exact_ranges(*wish), wish[3])
 
 
 @z3_proof(checker.checker_cancelling_terms_fit, "`cancelling_pairs`; all lengths and formats")
 def _cancelling(given: Given) -> bool:
     terms, large, room = given.integer("terms"), given.integer("large", 1), given.integer("room")
-    pairs = ranges.cancelling_pairs(terms, large, room)
+    pairs = exactness.cancelling_pairs(terms, large, room)
     return checker.checker_cancelling_terms_fit(terms, pairs, large, room)
 
 
@@ -76,14 +76,14 @@ def _widths(given: Given) -> tuple[tuple[int, int, int], int, int]:
 def _scaled(given: Given) -> bool:
     digits, low, high = _widths(given)
     wish = given.integer("left", None), given.integer("right", None)
-    exponents = ranges.exact_exponents(*wish, *digits, low, high)
+    exponents = exactness.exact_exponents(*wish, *digits, low, high)
     return checker.checker_scales_stay_normal(exponents, digits, low, high)
 
 
 @z3_proof(checker.checker_scales_stay_normal, "`exponent_spread`; every row, term and column")
 def _graded(given: Given) -> bool:
     digits, low, high = _widths(given)
-    spread = ranges.exponent_spread(digits[2], low, high)
+    spread = exactness.exponent_spread(digits[2], low, high)
     row, term, column = (given.integer(n, -spread, spread) for n in ("row", "term", "column"))
     return checker.checker_scales_stay_normal((row + term, column - term), digits, low, high)
 
@@ -110,7 +110,7 @@ def _room(seed: int) -> Result:
 @z3_proof(checker.checker_roundings_are_counted, "`roundings`; all lengths and block sizes")
 def _roundings(given: Given) -> bool:
     terms, joined = given.integer("terms"), given.integer("joined")
-    before, after = ranges.roundings(terms), ranges.roundings(terms + joined)
+    before, after = exactness.roundings(terms), exactness.roundings(terms + joined)
     return checker.checker_roundings_are_counted(before, joined, after)
 
 

@@ -8,7 +8,7 @@ from cellfold_laws.check import probes
 from cellfold_laws.check.catalogue import ALONG_AN_AXIS, ARITHMETIC, OPERATIONS, PRODUCTS
 from cellfold_laws.check.options import Options
 from cellfold_laws.check.probes.probe import Scope
-from cellfold_laws.check.probes.required import required
+from cellfold_laws.check.probes.required_kinds import required
 
 FLAGS = [
     {},

@@ -10,7 +10,7 @@ from cellfold_laws.check.cases import Call, Case, Node, Rule
 from cellfold_laws.check.catalogue import LAWS, OPERATIONS
 from cellfold_laws.check.formats import DTYPES, Array, bits_of, numpy_dtype
 from cellfold_laws.check.layouts import View
-from cellfold_laws.check.probes.traits import EXPERIMENTS
+from cellfold_laws.check.probes.arithmetic_traits import EXPERIMENTS
 
 #: What reading a damaged description can raise.
 MALFORMED = (

@@ -7,10 +7,10 @@ import shlex
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from cellfold_laws.check.accepting import Xfails
 from cellfold_laws.check.files import casefile, xfails
 from cellfold_laws.check.options import CheckError
 from cellfold_laws.check.report import Report
+from cellfold_laws.check.xfail_cover import Xfails
 from cellfold_laws.reports import conformance
 from cellfold_laws.usage import write_text
 

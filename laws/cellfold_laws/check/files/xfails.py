@@ -8,11 +8,11 @@ import re
 from difflib import get_close_matches
 from pathlib import Path
 
-from cellfold_laws.check.accepting import Cover, Xfails, describe
 from cellfold_laws.check.catalogue import LAWS, OPERATIONS, within
 from cellfold_laws.check.formats import DTYPES
 from cellfold_laws.check.options import CheckError
 from cellfold_laws.check.report import Report
+from cellfold_laws.check.xfail_cover import Cover, Xfails, describe
 
 _HEADER = "# Known findings of `cellfold check`, one id to a line."
 _COVERS = re.compile(r"#\s*covers\s*:([^#]*)", re.IGNORECASE)

@@ -8,7 +8,7 @@ import numpy as np
 from cellfold_laws.check.cases import Call, Case
 from cellfold_laws.check.catalogue import LAWS, PRODUCTS
 from cellfold_laws.check.formats import widen
-from cellfold_laws.check.judging.causes import likely_cause
+from cellfold_laws.check.judging.likely_causes import likely_cause
 from cellfold_laws.check.judging.oracle import Fault, Oracle
 from cellfold_laws.check.layouts import View, row_major
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from cellfold_laws.check.formats import FORMATS, Array, Format, Precision
-from cellfold_laws.check.probes import ranges
+from cellfold_laws.check.probes import exactness
 
 
 def outside_neighbours(got: Array, true: Array, stored: Format) -> Array:
@@ -35,10 +35,10 @@ def error_bound(mass: Array, terms: int, precision: Precision) -> Array:
     steps = (
         (2 * narrowed, precision.inputs),  # Each factor is cut to the input precision.
         (1, precision.sums),  # So is their product, to the narrower of accumulator and dtype.
-        (ranges.roundings(terms), precision.accumulator),
+        (exactness.roundings(terms), precision.accumulator),
         (2, precision.stored),  # The result, before and after a bias.
         (2 * terms, FORMATS["float64"]),  # The reference's own sums, of the value and the mass.
     )
     growth = math.expm1(min(sum(count * math.log1p(f.epsilon) for count, f in steps), 100.0))
-    bound = mass * growth + (terms + ranges.roundings(terms)) * 2.0**precision.sums.low
+    bound = mass * growth + (terms + exactness.roundings(terms)) * 2.0**precision.sums.low
     return np.where(mass + bound < 2.0**precision.sums.high, bound, np.inf)

@@ -8,10 +8,10 @@ import numpy as np
 
 from cellfold_laws.check.catalogue import PRODUCTS
 from cellfold_laws.check.probes import graph_sweep, product_sweep
+from cellfold_laws.check.probes.arithmetic_traits import measurements
 from cellfold_laws.check.probes.graph import Graph
 from cellfold_laws.check.probes.probe import Kind, Probe, Scope
 from cellfold_laws.check.probes.product import Product
-from cellfold_laws.check.probes.traits import measurements
 
 #: For each effort: the share of the sweep that is kept, and the seeded cases as a share of it.
 _EFFORT = {"quick": (0.25, 0.3), "default": (1.0, 0.3), "deep": (1.0, 12.0)}

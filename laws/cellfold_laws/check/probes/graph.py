@@ -12,10 +12,10 @@ from cellfold_laws.check.cases import Call, Case, Node, Rule
 from cellfold_laws.check.catalogue import ARITHMETIC, LAWS, REDUCTIONS
 from cellfold_laws.check.formats import Array, Shape, narrow
 from cellfold_laws.check.layouts import View, lay_out, lay_out_result, sliced, view_in
-from cellfold_laws.check.probes import ranges
+from cellfold_laws.check.probes import exactness
 from cellfold_laws.check.probes.graph_fitting import MOST_CELLS, fitted
+from cellfold_laws.check.probes.graph_steps import Move, Resolved, resolve, spoil, takes_rank
 from cellfold_laws.check.probes.graph_values import SCALED, SMALL, WIDE, Recipe
-from cellfold_laws.check.probes.moves import Move, Resolved, resolve, spoil, takes_rank
 from cellfold_laws.check.probes.probe import (
     ACCUMULATOR,
     DIGITS,
@@ -141,12 +141,12 @@ class Graph:
 
     @cached_property
     def sparse(self) -> bool:
-        """Whether `ranges` denies some step the largest magnitude that could reach it."""
+        """Whether `exactness` denies some step the largest magnitude that could reach it."""
         room, bound = 2**self.scope.precision.operands.digits - 1, SMALL
         for move, step in zip(self.moves, self.steps, strict=True):
             terms = 2 if move.op in ("add", "subtract") else 1 if move.op == "max" else step.terms
             wish = max(terms, 1), bound, SMALL if move.op.startswith(("mul", "mat")) else 1
-            if ranges.exact_ranges(*wish, room) != wish:
+            if exactness.exact_ranges(*wish, room) != wish:
                 return True
             bound = math.prod(wish)
         return False

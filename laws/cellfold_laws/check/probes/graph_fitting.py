@@ -10,7 +10,7 @@ from dataclasses import replace
 from cellfold_laws.check.catalogue import ALONG_AN_AXIS
 from cellfold_laws.check.formats import Shape
 from cellfold_laws.check.options import HIGHEST_RANK, Options
-from cellfold_laws.check.probes.moves import Move, roles, takes_rank
+from cellfold_laws.check.probes.graph_steps import Move, roles, takes_rank
 
 MOST_CELLS = 2**21
 

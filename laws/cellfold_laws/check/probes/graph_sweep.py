@@ -9,7 +9,7 @@ from numpy.random import Generator
 from cellfold_laws.check.catalogue import ALONG_AN_AXIS, ARITHMETIC, REDUCTIONS
 from cellfold_laws.check.formats import Shape
 from cellfold_laws.check.layouts import LAYOUTS
-from cellfold_laws.check.probes.moves import Move
+from cellfold_laws.check.probes.graph_steps import Move
 from cellfold_laws.check.probes.probe import Wish, pick
 
 _VIEWS = tuple(LAYOUTS)[1:]

@@ -11,7 +11,7 @@ from cellfold_laws.check.cases import Node
 from cellfold_laws.check.catalogue import ARITHMETIC, LAYOUT_OPERATIONS
 from cellfold_laws.check.formats import Array, Precision, Shape
 from cellfold_laws.check.libraries import numpy_lib
-from cellfold_laws.check.probes import ranges, values
+from cellfold_laws.check.probes import exactness, values
 from cellfold_laws.check.probes.probe import LARGE
 from cellfold_laws.check.probes.values import full_integers, nonzero_integers
 
@@ -94,7 +94,7 @@ class Recipe:
     def _thinned(self, random: Generator, operands: list[Array]) -> list[Array]:
         if self.op == "sum":
             terms = operands[0].shape[self.axis]
-            kept, limit, _ = ranges.exact_ranges(terms, SMALL, 1, self.room)
+            kept, limit, _ = exactness.exact_ranges(terms, SMALL, 1, self.room)
             lines = np.moveaxis(np.clip(operands[0], -limit, limit), self.axis, 0)
             sparse = values.thinned(random, lines.reshape(terms, lines[0].size), kept)
             return [np.moveaxis(sparse.reshape(lines.shape), 0, self.axis)]
@@ -118,7 +118,9 @@ class Recipe:
     def _full(self, random: Generator, shape: Shape, index: int) -> Array:
         """Every digit in the first operand, and nothing in the others that would round it."""
         if self.op in ("add", "subtract"):
-            return full_integers(random, shape, ranges.exact_ranges(2, self.room, 1, self.room)[1])
+            return full_integers(
+                random, shape, exactness.exact_ranges(2, self.room, 1, self.room)[1]
+            )
         if self.op in ("multiply", "divide") and index:
             return nonzero_integers(random, shape, 1)
         data = np.array(full_integers(random, shape, self.room))

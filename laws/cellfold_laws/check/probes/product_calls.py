@@ -10,7 +10,7 @@ from numpy.random import Generator
 from cellfold_laws.check.cases import Call, Node, Rule
 from cellfold_laws.check.formats import Array, narrow
 from cellfold_laws.check.layouts import View, lay_out, lay_out_result, sliced, view_in
-from cellfold_laws.check.probes import ranges, values
+from cellfold_laws.check.probes import exactness, values
 from cellfold_laws.check.probes.product_features import Features
 
 ALIASES = ("same", "gram", "gram_left", "corner", "gram_corner", "shifted")
@@ -167,7 +167,7 @@ def _aliased(p: Features, random: Generator) -> Call:
         "gram_corner": ((side, p.k), corner(p.m, p.k), (*corner(p.n, p.k), swap)),
         "shifted": ((side, side), corner(p.m, p.k), corner(p.k, p.n, 1)),
     }[p.alias]
-    _, *limits = ranges.exact_ranges(p.k + 1, 9, 3, 2**p.scope.precision.sums.digits - 1)
+    _, *limits = exactness.exact_ranges(p.k + 1, 9, 3, 2**p.scope.precision.sums.digits - 1)
     data = values.nonzero_integers(random, (*p.batch, *parent), min(limits))
     buffers = [lay_out(narrow(data, p.scope.dtype), "contiguous", 0)[0]]
     views = [View(0, data.shape, steps) for steps in (left, right)]  # type: ignore[arg-type]

@@ -1,4 +1,4 @@
-"""The numbers in a product's operands. All ranges of exact cases come from `ranges`."""
+"""The numbers in a product's operands. All ranges of exact cases come from `exactness`."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from cellfold_laws.check.formats import Array, Precision, Shape
-from cellfold_laws.check.probes import ranges
+from cellfold_laws.check.probes import exactness
 
 #: Values that need every digit of the declared precision, yet have one right answer.
 PRECISE = ("full_left", "full_right", "halves", "wide_left", "wide_right")
@@ -87,7 +87,7 @@ def draw(
         "wide_left": (terms + spare, widest, 3),
         "wide_right": (terms + spare, widest, 3),
     }.get(kind, (terms + spare, 9, 9 if digits > 11 else 2))
-    kept, a_limit, b_limit = ranges.exact_ranges(*wish, 2**digits - 1)
+    kept, a_limit, b_limit = exactness.exact_ranges(*wish, 2**digits - 1)
     single = kind in ("full_left", "full_right", "halves")
     mirrored = kind.endswith("_right")
     if mirrored:
@@ -147,7 +147,7 @@ def _scale(
     a_digits, b_digits, sum_digits = (limit.bit_length() for limit in limits)
     low, high = precision.operands.low, precision.operands.high
     if scale == "graded":
-        spread = ranges.exponent_spread(sum_digits, low, high)
+        spread = exactness.exponent_spread(sum_digits, low, high)
         rows, inner, columns = (
             random.integers(-spread, spread + 1, n) for n in (*a.shape[-2:], b.shape[-1])
         )
@@ -155,7 +155,9 @@ def _scale(
         operands.right = np.ldexp(b, columns - inner[:, None])
         operands.bias_limit = 0
         return
-    left, right = ranges.exact_exponents(*SCALES[scale], a_digits, b_digits, sum_digits, low, high)
+    left, right = exactness.exact_exponents(
+        *SCALES[scale], a_digits, b_digits, sum_digits, low, high
+    )
     operands.left, operands.right = np.ldexp(a, left), np.ldexp(b, right)
     operands.bias_scale = 2.0 ** (left + right)
 
@@ -165,7 +167,7 @@ def _cancelling(random: Generator, left: Shape, right: Shape, precision: Precisi
     root = 2 ** min(precision.stored.digits // 2 + 2, precision.operands.high // 2)
     room = 2**precision.accumulator.digits - 1
     a, b = nonzero_integers(random, left, 1), nonzero_integers(random, right, 1)
-    pairs = ranges.cancelling_pairs(left[-1], root * root, room)
+    pairs = exactness.cancelling_pairs(left[-1], root * root, room)
     _pair_up(random, a, b, pairs, root)
     return Operands(a, thinned(random, b, room))
 

@@ -20,7 +20,7 @@ import numpy as np
 
 from cellfold_laws.check.cases import Case, Reply
 from cellfold_laws.check.options import CheckError, Options
-from cellfold_laws.check.targets import child
+from cellfold_laws.check.targets import child_main
 from cellfold_laws.check.targets.launching import can_vary_threads, ending, kill_group, launch
 from cellfold_laws.check.targets.target import Abilities
 
@@ -42,7 +42,7 @@ class Worker:
             with warnings.catch_warnings(action="ignore"):  # Of forking beside threads.
                 self.process.start()
         else:
-            command = sys.executable, "-P", "-m", child.__name__
+            command = sys.executable, "-P", "-m", child_main.__name__
             self.process = launch(
                 command, threads, stdin=their_in, stdout=their_out, stderr=self.log
             )
@@ -80,7 +80,7 @@ class Worker:
         """A child that has died is noticed by `receive`."""
         with contextlib.suppress(OSError):
             for message in messages:
-                child.send(self.requests, message)
+                child_main.send(self.requests, message)
 
     def receive(self, timeout: float) -> Any:
         """The child's next answer, or a Reply that says why none came."""
@@ -113,7 +113,7 @@ def _forked(
         os.dup2(log, stream)
     sys.stdout = sys.stderr = os.fdopen(log, "w", closefd=False)
     np.seterr(all="ignore")
-    child.serve(os.fdopen(requests, "rb"), os.fdopen(replies, "wb"), source, options)
+    child_main.serve(os.fdopen(requests, "rb"), os.fdopen(replies, "wb"), source, options)
 
 
 class ProcessTarget:

@@ -10,9 +10,9 @@ from importlib.machinery import PathFinder
 from typing import Any
 
 from cellfold_laws.check.options import CheckError, Options
-from cellfold_laws.check.targets import shipping
-from cellfold_laws.check.targets.process import ProcessTarget
-from cellfold_laws.check.targets.program import ProgramTarget
+from cellfold_laws.check.targets import function_state
+from cellfold_laws.check.targets.child_process import ProcessTarget
+from cellfold_laws.check.targets.external_program import ProgramTarget
 from cellfold_laws.check.targets.target import Target
 
 Kernel = str | Callable[..., Any]
@@ -44,7 +44,7 @@ def name_of(kernel: Kernel) -> str | None:
     name = getattr(kernel, "__name__", "")
     if module is None or getattr(module, name, None) is not kernel:
         return None
-    if shipping.is_installed(module) or _is_in_a_package(module):
+    if function_state.is_installed(module) or _is_in_a_package(module):
         return f"{module.__name__}:{name}"
     return None if module.__name__ == "__main__" else f"{module.__file__}:{name}"
 
@@ -65,7 +65,7 @@ def _function(kernel: Callable[..., Any], options: Options) -> Target:
     failure: Exception
     for with_globals in (True, False):
         try:
-            return _shipped(shipping.pack(kernel, with_globals=with_globals), options)
+            return _shipped(function_state.pack(kernel, with_globals=with_globals), options)
         except Exception as error:
             failure = error
     if "fork" not in multiprocessing.get_all_start_methods():
@@ -75,13 +75,13 @@ def _function(kernel: Callable[..., Any], options: Options) -> Target:
 
 def _named(name: str, options: Options) -> Target:
     try:
-        shipment = shipping.pack_named(name)
+        shipment = function_state.pack_named(name)
     except pickle.PicklingError as error:
         raise CheckError(f"{error}; pass the function itself, not its name") from None
     return _shipped(shipment, options) if shipment else ProcessTarget(name, options)
 
 
-def _shipped(shipment: shipping.Shipment, options: Options) -> Target:
+def _shipped(shipment: function_state.Shipment, options: Options) -> Target:
     """Also says what state the child does not get."""
     target = ProcessTarget(shipment, options)
     left = (f"{place.replace(':', '.').rstrip('.')}.{name}" for place, name in shipment.left)

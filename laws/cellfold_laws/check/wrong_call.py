@@ -8,7 +8,7 @@ from cellfold_laws.check.cases import Case, Reply
 from cellfold_laws.check.catalogue import ALONG_AN_AXIS, PRODUCTS
 from cellfold_laws.check.options import CheckError
 from cellfold_laws.check.probes.graph import Graph
-from cellfold_laws.check.probes.moves import Move
+from cellfold_laws.check.probes.graph_steps import Move
 from cellfold_laws.check.probes.probe import PLAIN, Probe
 from cellfold_laws.check.probes.product import Product
 from cellfold_laws.check.suites import Suite

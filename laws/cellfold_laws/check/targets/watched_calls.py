@@ -21,8 +21,8 @@ from cellfold_laws.check.catalogue import ARITHMETIC, OPERATIONS, PRODUCTS, REDU
 from cellfold_laws.check.formats import Array, differing_bits, narrow
 from cellfold_laws.check.layouts import View, poison
 from cellfold_laws.check.options import CheckError, Options
-from cellfold_laws.check.targets import cblas, function
-from cellfold_laws.check.targets.shipping import Shipment
+from cellfold_laws.check.targets import blas, function
+from cellfold_laws.check.targets.function_state import Shipment
 from cellfold_laws.check.targets.target import Abilities
 
 #: A target's name, one sent from Python, or after a fork the function itself.
@@ -92,10 +92,10 @@ class Host:
                 jax.config.update("jax_enable_x64", wide)
 
     def _load_symbol(self, library: str, symbol: str, options: Options) -> None:
-        gemm = cblas.Gemm(library, symbol, options.dtype)
+        gemm = blas.Gemm(library, symbol, options.dtype)
         self.arrays = libraries.load("numpy", options.device)
         self.operands, self.compute = self.arrays.operands, gemm
-        self.abilities = Abilities(PRODUCTS, (gemm.dtype,), cblas.FAMILIES, blas=True)
+        self.abilities = Abilities(PRODUCTS, (gemm.dtype,), blas.FAMILIES, blas=True)
 
     def _load_function(self, found: Any, options: Options) -> None:
         ops = options.op or ("matmul",)

@@ -23,7 +23,7 @@ def send(pipe: IO[bytes], message: Any) -> None:
 def serve(requests: IO[bytes], replies: IO[bytes], source: Any, options: Any) -> None:
     from cellfold_laws.check.cases import one_line
     from cellfold_laws.check.options import CheckError
-    from cellfold_laws.check.targets.host import Host, describe
+    from cellfold_laws.check.targets.watched_calls import Host, describe
 
     _follow_parent()
     # The checker's infinities are meant, whatever filter came from pytest or the environment.

@@ -9,7 +9,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from cellfold_laws.check.accepting import Xfails
 from cellfold_laws.check.catalogue import LAWS, within
 from cellfold_laws.check.coverage import UNPLANNED
 from cellfold_laws.check.files import encoding, vectors
@@ -19,7 +18,8 @@ from cellfold_laws.check.options import CheckError, Options, flag
 from cellfold_laws.check.probes.probe import Kind
 from cellfold_laws.check.report import Report, Skip
 from cellfold_laws.check.suites import note_plan, suites
-from cellfold_laws.check.targets.program import ABILITIES
+from cellfold_laws.check.targets.external_program import ABILITIES
+from cellfold_laws.check.xfail_cover import Xfails
 from cellfold_laws.usage import write_text
 
 #: Holds what each case is for. The program under test has no need of it.
