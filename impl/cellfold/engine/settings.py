@@ -5,7 +5,7 @@ import functools
 import operator
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from cellfold.base.errors import CellfoldError
@@ -28,8 +28,7 @@ class _Local(threading.local):
 _local = _Local()
 
 
-def current() -> Settings:
-    return _local.settings
+current: Callable[[], Settings] = functools.partial(getattr, _local, "settings")
 
 
 @contextlib.contextmanager

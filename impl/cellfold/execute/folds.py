@@ -62,7 +62,9 @@ def _no_terms(fold: Fold, result: Type) -> Step:
     cell = trace(lambda: inline(fold.finish, *initial_totals(fold)), ())
     cells = View(0, (count_of(result.shape),), (result.dtype.itemsize,))
     loops = (
-        [Loop(launch.map_into, launch.map_launches, cell, (cells,), ())] if cells.shape[0] else []
+        [Loop(launch.map_into, launch.map_launches, cell, (cells,), slice(0))]
+        if cells.shape[0]
+        else []
     )
     return Strided(result, (), cells.shape[0] * result.dtype.itemsize * costs.BYTE, loops)
 
@@ -78,11 +80,9 @@ def _strided(operation: MapReduce, result: Type, layouts: Sequence[Layout], walk
         for own in [cells + terms if n else cells]
     )
     if terms:
-        loop = Loop(launch.fold_into, launch.fold_launches, fold, views, range(len(layouts)))
+        loop = Loop(launch.fold_into, launch.fold_launches, fold, views)
     else:
-        loop = Loop(
-            launch.map_into, launch.map_launches, operation.cell, views, range(len(layouts))
-        )
+        loop = Loop(launch.map_into, launch.map_launches, operation.cell, views)
     work = sum(it.dtype.itemsize for it in layouts) * costs.BYTE
     work += sum(len(step.nodes) for step in fold.steps) * costs.NODE
     written = count_of(result.shape) * result.dtype.itemsize * costs.BYTE

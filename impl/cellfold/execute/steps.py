@@ -60,10 +60,10 @@ def _moves(
     for source, read, write in (move for move in moves if 0 not in move.write.shape):
         views = in_bytes(write, size), in_bytes(read, 1)
         if source < len(layouts):
-            loops.append(Loop(map_into, map_launches, copy, views, (source,)))
+            loops.append(Loop(map_into, map_launches, copy, views, slice(source, source + 1)))
         else:
             fill = constant_of(word or 0, copy.dtype)
-            loops.append(Loop(map_into, map_launches, fill, views[:1], ()))
+            loops.append(Loop(map_into, map_launches, fill, views[:1], slice(0)))
     return Strided(result, layouts, count_of(result.shape) * 2 * size * costs.BYTE, loops)
 
 

@@ -21,7 +21,7 @@ Step = Callable[[Inputs, int, Out], np.ndarray]
 class Loop(NamedTuple):
     """`function(*windows, what)`, which is also what the launches of `plan(what, views)` do.
 
-    The first view is of the output, and the others are of the inputs that `reads` numbers. Workers
+    The first view is of the output, and the others are of the inputs in `reads`. Workers
     may share out the first `axes`, or all of the output's.
     """
 
@@ -29,7 +29,7 @@ class Loop(NamedTuple):
     plan: Callable[[Any, tuple[View, ...]], list[Launch]]
     what: Any
     views: tuple[View, ...]
-    reads: Sequence[int]
+    reads: slice = slice(None)
     axes: int | None = None
 
 
@@ -39,7 +39,7 @@ class Strided:
     ) -> None:
         self.result, self.seconds, self.loops = result, seconds, loops
         for loop in loops:
-            operands = (Layout.dense(*result), *(layouts[number] for number in loop.reads))
+            operands = (Layout.dense(*result), *layouts[loop.reads])
             for view, operand in zip(loop.views, operands, strict=True):
                 (low, high), (first, last) = reach(view), reach(operand.view)
                 if low < first or high > last:
@@ -49,11 +49,11 @@ class Strided:
         route, out = start(self.result, self.seconds, workers, inputs, out)
         if route.tasks == 1:
             for kernel, pack, reads, words in self._launches:
-                kernel(pack(address(out), *[address(inputs[n]) for n in reads]) + words)
+                kernel(pack(address(out), *map(address, inputs[reads])) + words)
             return out
         job = Job(route, out)
         for function, _, what, views, reads, axes in self.loops:
-            target, *sources = map(window, (out, *(inputs[n] for n in reads)), views)
+            target, *sources = map(window, (out, *inputs[reads]), views)
             job.spread(function, target, sources, (what,), axes)
         return job.run()
 

@@ -22,6 +22,7 @@ class Layout(NamedTuple):
     dtype: np.dtype
 
     @staticmethod
+    @functools.lru_cache(maxsize=1024)
     def dense(shape: Shape, dtype: np.dtype) -> "Layout":
         return Layout(shape, tuple(step * dtype.itemsize for step in whole(shape).strides), dtype)
 
@@ -32,7 +33,7 @@ class Layout(NamedTuple):
     def normal(self) -> "Layout":
         """NumPy gives an axis of extent 1 any stride, which would hide that an array is dense."""
         dense = Layout.dense(self.shape, self.dtype)
-        same = in_bytes(self.view, 1) == in_bytes(dense.view, 1)
+        same = self == dense or in_bytes(self.view, 1) == in_bytes(dense.view, 1)
         return dense if same or 0 in self.shape else self
 
 

@@ -13,6 +13,7 @@ from cellfold.ir.expression import Expression, Fold, copy_of, identity
 from cellfold.ir.index_bounds import is_onto, largest, stays_below
 from cellfold.ir.operations import Operation, Type, require_word
 from cellfold.ir.scalar import Scalar, inline, trace
+from cellfold.ir.scalar.operands import dtype_name
 from cellfold.ir.scalar.tracing import conversion
 from cellfold.plan.affine import Index, IndexMap, as_map, counters, offset_of
 from cellfold.plan.index_maps import stretched
@@ -64,7 +65,7 @@ class MapReduce(Operation):
         return self.extents == self.shape and self.out_map == counters(len(self.shape))
 
     def result(self, *inputs: Type) -> Type:
-        fold, given = self.fold, tuple(it.dtype.name for it in inputs)
+        fold, given = self.fold, tuple(dtype_name(it.dtype) for it in inputs)
         takes = tuple((step.dtype, step.inputs) for step in fold.steps)
         if takes != tuple((total, fold.totals + given) for total in fold.totals):
             why = "the combiner takes the first"

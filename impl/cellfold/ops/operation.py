@@ -45,17 +45,23 @@ def operation(function: Callable[P, R]) -> Callable[P, R]:
     results = signature.return_annotation
     count = len(typing.get_args(results)) if typing.get_origin(results) is tuple else 0
 
+    def in_order(args: Sequence[Any], kwargs: dict[str, Any]) -> Sequence[Any]:
+        return (*args, *(kwargs[name] for name in names if name in kwargs))
+
     @functools.wraps(function)
     def run(*args: Any, **kwargs: Any) -> Any:
-        given = (*args, *[kwargs[name] for name in names if name in kwargs]) if kwargs else args
-        notable = _notable(given)
+        notable = _notable((*args, *kwargs.values()) if kwargs else args)
         try:
             if not notable:
                 return function(*args, **kwargs)
             if traced := [x for x in notable if isinstance(x, Traced)]:
                 traced[0].recorder.require_open(traced[0])
                 _require_constants(function.__name__, signature.bind(*args, **kwargs).arguments)
-            tensors = [value.expect() for value in _parts(given) if isinstance(value, Tensor)]
+            tensors = [
+                value.expect()
+                for value in _parts(in_order(args, kwargs))
+                if isinstance(value, Tensor)
+            ]
             return _restamped(function(*args, **kwargs), 0, fill_of(*tensors))
         except CellfoldError as problem:
             if isinstance(problem, CannotBufferize) and any(type(x) is Traced for x in notable):
@@ -63,6 +69,7 @@ def operation(function: Callable[P, R]) -> Callable[P, R]:
             stand_ins = any(isinstance(x, Scalar | Traced) for x in notable)
             if settings.current().errors != "sticky" or stand_ins:
                 raise
+            given = in_order(args, kwargs)
             first = _first_operand(names[0], given[0], workers_of(*_parts(given)))
             failed = with_problem(first, problem.with_traceback(None))
             return (failed,) * count if count else failed
@@ -134,10 +141,9 @@ def _require_constants(name: str, arguments: dict[str, Any]) -> None:
 
 def _restamped(result: Any, workers: int, fill: float | None) -> Any:
     """The result with this worker count, unless that is 0, and this fill, unless that is None."""
-    if isinstance(result, tuple):
-        return tuple(_restamped(part, workers, fill) for part in result)
     if not isinstance(result, Tensor):
-        return result
+        several = isinstance(result, tuple)
+        return tuple(_restamped(it, workers, fill) for it in result) if several else result
     workers, fill = workers or result._workers, result._fill if fill is None else fill
     same = workers == result._workers and fill is result._fill
     return result if same else Tensor(result._storage, workers, result._problem, fill)

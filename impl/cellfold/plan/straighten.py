@@ -40,6 +40,8 @@ def straighten(extents: Shape, outer: int, offsets: Sequence[Index]) -> Straight
 
 def simplify(index: Index, extents: Shape) -> Index:
     """An equal expression with no remainder, and no division that the loops' ranges settle."""
+    if all(isinstance(atom, int) and extents[atom] != 1 for atom, _ in index.terms):
+        return index
     total = Index(index.constant)
     for atom, coefficient in index.terms:
         if isinstance(atom, int):

@@ -45,11 +45,12 @@ class Storage:
     order is asked for, so only one copy of the elements is kept.
     """
 
-    __slots__ = ("_held", "dtype", "plan", "shape")
+    __slots__ = ("_held", "dtype", "plan", "shape", "type")
 
     def __init__(self, block: np.ndarray, plan: Plan | None = None) -> None:
         block.setflags(False)  # type: ignore[call-arg]  # Twice as fast as `write=False`.
-        self.shape, self.dtype, self.plan = block.shape, block.dtype, plan
+        self.shape, self.dtype = self.type = block.shape, block.dtype
+        self.plan = plan
         self._held = block, True, plan is None or plans.is_row_major(self.geometry, plan)
         if plan is not None and len(plan.ranges) == max(self.geometry.batch, 1):
             self.plan = None if plan == plans.whole_plan(self.shape) else plan

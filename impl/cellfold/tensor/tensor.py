@@ -196,8 +196,11 @@ def borrow(operation: str, data: Any) -> np.ndarray:
 
 def workers_of(*operands: Any) -> int:
     """The largest count among the tensors, or the default if there is none."""
-    counts = [operand._workers for operand in operands if isinstance(operand, Tensor)]
-    return max(counts) if counts else settings.default_workers()
+    most = 0
+    for x in operands:
+        if isinstance(x, Tensor) and x._workers > most:
+            most = x._workers
+    return most or settings.default_workers()
 
 
 def fill_of(*operands: Any) -> float | None:
