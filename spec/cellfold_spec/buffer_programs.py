@@ -74,7 +74,7 @@ class Copy:
 
 @dataclass(frozen=True)
 class Compute:
-    """Store an operation's cells: read, fill, broadcast, pad, concat and map_reduce."""
+    """Store an operation's cells: that is every core operation but `set`."""
 
     out: Operand
     operation: Operation

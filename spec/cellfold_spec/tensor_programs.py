@@ -1,7 +1,7 @@
 """What a tensor program means.
 
 A tensor program is a list of definitions. Each names a new tensor and says what every cell of it
-is, by one of six operations or as a literal. Nothing is ever changed.
+is, by one core operation or as a literal. Nothing is ever changed.
 
 An element is its bit pattern, read as an unsigned integer. Only a combiner looks inside one, so
 this page holds for every dtype. The definitions reach cells and make choices through a `Machine`:
@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-from cellfold_spec.cells import indices
+from cellfold_spec.cells import changed, indices
 from cellfold_spec.shapes import Shape, position
 
 Word = int
@@ -198,13 +198,68 @@ class MapReduce:
         return self.finish(*totals)
 
 
-Operation = Literal | Get | Set | Broadcast | Pad | Place | MapReduce
+@dataclass(frozen=True)
+class Scan:
+    """Along one axis, each cell is the fold of the elements up to its own, as in `MapReduce`."""
+
+    tensor: Operand
+    axis: int
+    combiners: tuple[Callable[..., Word], ...]
+    initial: tuple[Word, ...]
+    finish: Callable[..., Word]
+
+    def cell(self, machine: Machine, index: Index) -> Word:
+        totals: Sequence[Word] = self.initial
+        for term in range(index[self.axis] + 1):
+            element = machine.read(self.tensor, changed(tuple(index), self.axis, term))
+            totals = [combiner(*totals, element) for combiner in self.combiners]
+        return self.finish(*totals)
+
+
+@dataclass(frozen=True)
+class Take:
+    """Along one axis, each cell is the element at its position. The positions are broadcast."""
+
+    tensor: Operand
+    positions: Operand
+    axis: int
+
+    def cell(self, machine: Machine, index: Index) -> Word:
+        at = Broadcast(self.positions).cell(machine, index)
+        return machine.read(self.tensor, changed(tuple(index), self.axis, at))
+
+
+@dataclass(frozen=True)
+class Scatter:
+    """Each cell starts as the tensor's, and folds in, in order, the terms that name it."""
+
+    tensor: Operand
+    positions: Operand
+    terms: Operand
+    axis: int
+    combiner: Callable[..., Word]
+
+    def cell(self, machine: Machine, index: Index) -> Word:
+        total = machine.read(self.tensor, index)
+        for term in range(self.terms.shape[self.axis]):
+            at = changed(tuple(index), self.axis, term)
+            if Broadcast(self.positions).cell(machine, at) == index[self.axis]:
+                total = self.combiner(total, machine.read(self.terms, at))
+        return total
+
+
+AlongAxis = Scan | Take | Scatter
+Operation = Literal | Get | Set | Broadcast | Pad | Place | MapReduce | AlongAxis
 
 
 def cells(machine: Machine, shape: Shape, operation: Operation) -> Iterator[tuple[Index, Word]]:
     """Each index of an operation's result, once, with its cell."""
     if isinstance(operation, Place) and not operation.fits(shape):
         raise Fault("a part lies outside the result")
+    if isinstance(operation, Take | Scatter):
+        given = (machine.read(operation.positions, at) for at in indices(operation.positions.shape))
+        if any(at >= operation.tensor.shape[operation.axis] for at in given):
+            raise IndexOutOfRange(operation.positions.name)
     if not isinstance(operation, MapReduce):
         return ((index, operation.cell(machine, index)) for index in indices(shape))
     reached = [tuple(operation.out_map(outer)) for outer in indices(operation.loops)]

@@ -54,6 +54,11 @@ def fold_into(out: np.ndarray, *arguments: Any) -> None:
     run(fold_launches, fold, (fold.finish.dtype, *fold.elements), (out, *inputs))
 
 
+def scan_into(out: np.ndarray, source: np.ndarray, fold: Fold) -> None:
+    """Along the last axis, give each cell the fold of the elements up to its own."""
+    run(scan_launches, fold, (fold.finish.dtype, *fold.elements), (out, source))
+
+
 def fold_indexed(out: np.ndarray, *arguments: Any) -> None:
     """`fold_indexed(out, *inputs, walk, fold, first, end, skipped)` runs part of a walk's loop 0.
 
@@ -93,8 +98,19 @@ def map_launches(expression: Expression, views: tuple[View, ...]) -> list[Launch
 @functools.lru_cache(maxsize=1024)
 def fold_launches(fold: Fold, views: tuple[View, ...]) -> list[Launch]:
     out, *inputs = views
-    rank, extra = len(out.shape), inputs[0].shape[len(out.shape) :]
-    axes = axes_of((View(0, out.shape + extra, out.strides + (0,) * len(extra)), *inputs))
+    extra = inputs[0].shape[len(out.shape) :]
+    still = View(out.offset, out.shape + extra, out.strides + (0,) * len(extra))
+    return _folding(fold, (still, *inputs), len(out.shape), scans=False)
+
+
+@functools.lru_cache(maxsize=1024)
+def scan_launches(fold: Fold, views: tuple[View, ...]) -> list[Launch]:
+    return _folding(fold, views, len(views[0].shape) - 1, scans=True)
+
+
+def _folding(fold: Fold, views: Sequence[View], rank: int, scans: bool) -> list[Launch]:
+    """The first `rank` axes are cells, and the rest are terms."""
+    axes = axes_of(views)
     terms, dtypes = coalesce(axes[rank:], len(views)), (fold.finish.dtype, *fold.elements)
     general, constants = zip(*map(hoist, (*fold.steps, fold.finish)), strict=True)
     small = sum(len(step.nodes) for step in fold.steps) <= _SMALL_STEP
@@ -102,13 +118,15 @@ def fold_launches(fold: Fold, views: tuple[View, ...]) -> list[Launch]:
     for offsets, (*outer, inner) in fold_nests(axes[:rank], len(views)):
         in_registers = folds_in_registers(inner, terms[-1])
         accesses, _ = vectors_for(fold.steps, dtypes, inner, alone="strided")
+        if scans and not any(inner.strides):
+            accesses, _ = Vectors.strided(len(views), SHORT)
         grouped = tuple(
             number
             for number, dtype in enumerate(fold.elements)
             if in_registers and small and dtype != "bool" and accesses[1 + number] == "strided"
             if terms[-1].extent == 1 or terms[-1].strides[1 + number] == WIDTHS[dtype] // 8
         )
-        variant = general[:-1], general[-1], Vectors(accesses, SHORT), in_registers, grouped
+        variant = general[:-1], general[-1], Vectors(accesses, SHORT), in_registers, grouped, scans
         words = [inner.extent, *inner.strides, terms[-1].extent, *terms[-1].strides, *fold.initial]
         words += [word for own in constants for word in own]
         tables = outer, terms[:-1] if in_registers else terms

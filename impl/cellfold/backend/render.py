@@ -35,6 +35,8 @@ class _Renderer:
             case loops.Reserve(address, size):
                 room = writer.variable(f"[{size} x i8]")
                 self.integers[address] = writer.let(f"ptrtoint ptr {room} to i64")
+            case loops.Locate(position, dtype, address, last):
+                self.integers[position] = writer.index(dtype, integer(address), integer(last))
             case loops.Load(target, dtype, lanes, at, raw):
                 value = writer.load(dtype, lanes, at.access, *map(integer, (at.address, at.stride)))
                 self.assign(target, value._replace(raw=raw))

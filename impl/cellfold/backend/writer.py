@@ -177,6 +177,14 @@ class Writer:
             group = [self.shuffle(pair, half) for pair in pairs for half in (low, high)]
         return group
 
+    def index(self, dtype: str, address: str, last: str) -> str:
+        """An integer from memory, as an i64 that is at most `last` when read as unsigned."""
+        kind = element_type(dtype)
+        index = self.let(f"load {kind}, ptr {self._pointer(address)}, align 1")
+        index = index if kind == "i64" else self.let(f"sext {kind} {index} to i64")
+        within = self.let(f"icmp ule i64 {index}, {last}")
+        return self.let(f"select i1 {within}, i64 {index}, i64 {last}")
+
     def read(self, dtype: str, lanes: int, address: str) -> Value:
         name = self.let(f"load {vector_type(dtype, lanes)}, ptr {self._pointer(address)}, align 1")
         return Value(name, dtype, lanes)

@@ -9,11 +9,13 @@ import numpy as np
 from cellfold.backend.launch import map_into, map_launches
 from cellfold.base.bits import bits, element
 from cellfold.engine import costs
+from cellfold.execute.along_axis import scan_step, scatter_step, take_step
 from cellfold.execute.folds import fold_step
 from cellfold.execute.job import Inputs, Out
 from cellfold.execute.strided import Loop, Step, Strided
 from cellfold.execute.windows import Layout
 from cellfold.ir import operations as core
+from cellfold.ir.along_axis import Scan, Scatter, Take
 from cellfold.ir.expression import constant_of, copy_of
 from cellfold.ir.map_reduce import MapReduce
 from cellfold.ir.operations import Operation, Type
@@ -42,6 +44,12 @@ def step_for(operation: Operation, layouts: tuple[Layout, ...]) -> Step:
             return _moves(result, layouts, plan(views[0], before, after, MAX_SPAN).moves, border)
         case core.Concat(axis):
             return _moves(result, layouts, plan_concat(views, axis, MAX_SPAN).moves)
+        case Scan():
+            return scan_step(operation, result, layouts)
+        case Take():
+            return take_step(operation, result, layouts)
+        case Scatter():
+            return scatter_step(operation, result, layouts)
         case core.Get():
             return functools.partial(_get, operation, result)
         case core.Set():

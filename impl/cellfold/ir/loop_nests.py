@@ -1,4 +1,4 @@
-"""The loop nests of maps and folds. A vector's lanes are always cells, never terms.
+"""The loop nest of each kind of core operation. A vector's lanes are always cells, never terms.
 
 Operand 0 is the output. Each nest's words start with the operands' addresses, and then the offset
 to add to each.
@@ -6,6 +6,7 @@ to add to each.
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from cellfold.ir import loops
@@ -38,6 +39,11 @@ class Vectors(NamedTuple):
 
     accesses: tuple[loops.Access, ...]
     lanes: int
+
+    @staticmethod
+    def strided(operands: int, lanes: int) -> "Vectors":
+        access: loops.Access = "strided"
+        return Vectors((access,) * operands, lanes)
 
     def over(self, cells: Integer, body: Callable[[int], Block]) -> Block:
         """The body for whole vectors, and again for the cells left over."""
@@ -97,6 +103,7 @@ def fold_loops(
     vectors: Vectors,
     in_registers: bool,
     grouped: tuple[int, ...],
+    scans: bool,
 ) -> Block:
     """More words: the extent and strides of the inner loop over cells, then of that over terms; the
     initial totals; the constants of each step and of the finish; the tables of the outer loops over
@@ -104,7 +111,7 @@ def fold_loops(
 
     The totals of one run of cells wait in scratch memory while the outer loops over terms turn.
     Unless `in_registers`, those are all the loops over terms. `grouped` names the inputs whose
-    terms are read `GROUP` at a time.
+    terms are read `GROUP` at a time. One that `scans` stores a result after every term.
     """
     count, dtypes = len(vectors.accesses), [step.dtype for step in steps]
     words, rows, layers = Words(count), names("row", count), names("layer", count)
@@ -125,22 +132,31 @@ def fold_loops(
         for total, dtype, place in zip(totals, dtypes, waiting, strict=True):
             yield Load(total, dtype, lanes, place, raw)
 
+    def give(out: Place, lanes: int) -> Block:
+        return Compute("result", finish, lanes, last), Store("result", out)
+
     def take(first: Integer, size: int, lanes: int) -> Statements:
         """Fold in `size` terms."""
         columns = [names(f"x{number}.", size) for number in range(count - 1)]
-        for number, place in enumerate(vectors.places(layers, across)[1:]):
+        out, *inputs = vectors.places(layers, across)
+        for number, place in enumerate(inputs):
             dtype, stride = steps[0].inputs[len(steps) + number], along[1 + number]
-            at = [moved(moved(place.address, first, stride), turn, stride) for turn in range(size)]
+            starts = [
+                moved(moved(place.address, first, stride), turn, stride) for turn in range(size)
+            ]
             if size > 1 and number in grouped:
-                yield loops.LoadGroup(columns[number], dtype, lanes, Place(at[0], place.stride))
+                yield loops.LoadGroup(columns[number], dtype, lanes, Place(starts[0], place.stride))
             else:
-                for name, address in zip(columns[number], at, strict=True):
+                for name, address in zip(columns[number], starts, strict=True):
                     yield Load(name, dtype, lanes, Place(address, place.stride, place.access))
         for turn in range(size):
             given, following = (*totals, *(it[turn] for it in columns)), names("next", len(steps))
             for name, step, own in zip(following, steps, constants, strict=True):
                 yield Compute(name, step, lanes, given + own, raw)
             yield from assign(following, lanes)
+            if scans:
+                at = moved(moved(out.address, first, along[0]), turn, along[0])
+                yield from give(Place(at, out.stride, out.access), lanes)
 
     def term_loops(lanes: int) -> Block:
         if not in_registers:
@@ -159,16 +175,44 @@ def fold_loops(
         return (*fetch(lanes, False), *term_loops(lanes), *map(Store, totals, waiting))
 
     def end(lanes: int) -> Block:
-        out = vectors.places(rows, across)[0]
-        return (*fetch(lanes, raw), Compute("result", finish, lanes, last), Store("result", out))
+        return (*fetch(lanes, raw), *give(vectors.places(rows, across)[0], lanes))
 
     run = (
         *vectors.over(cells, start),
         loops.Walk(term_table, layers, rows, vectors.over(cells, advance)),
-        *vectors.over(cells, end),
+        *(() if scans else vectors.over(cells, end)),
     )
     scratch = (loops.Reserve(room, RUN * size) for room, size in zip(rooms, sizes, strict=True))
     return (*scratch, loops.Walk(cell_table, rows, words.starts, run))
+
+
+def indirect_loops(expression: Expression, index: str, vectors: Vectors, scatters: bool) -> Block:
+    """The operands are the output, the source and the indices. An index moves the source's address
+    or, if the nest `scatters`, the output's, whose old element is the expression's first input.
+
+    More words: the inner loop's extent and strides, the stride of the indexed axis, its last
+    position, the constants, and the outer loops' table. A vector's lanes share one index.
+    """
+    words, rows = Words(3), names("row", 3)
+    cells, *strides, jump, last = words.take(6)
+    elements = ("old", "x") if scatters else ("x",)
+    constants = words.take(len(expression.inputs) - len(elements))
+    out, source, indices = vectors.places(rows, strides)
+    if scatters:
+        out = replace(out, address=moved(out.address, "at", jump))
+    else:
+        source = replace(source, address=moved(source.address, "at", jump))
+    reads = (out, source) if scatters else (source,)
+
+    def body(lanes: int) -> Block:
+        return (
+            loops.Locate("at", index, indices.address, last),
+            *map(Load, elements, expression.inputs, itertools.repeat(lanes), reads),
+            Compute("result", expression, lanes, elements + constants),
+            Store("result", out),
+        )
+
+    return (loops.Walk(words.take(1)[0], rows, words.starts, vectors.over(cells, body)),)
 
 
 def indexed_loops(walk: Straight, fold: Fold) -> Block:

@@ -80,6 +80,19 @@ class Reserve:
 
 
 @dataclass(frozen=True)
+class Locate:
+    """Name the index that lies at an address, or `last` if it is not from 0 to `last`.
+
+    Indices are checked before a kernel runs. This holds even if another thread then changes them.
+    """
+
+    position: str
+    dtype: str
+    address: Integer
+    last: Integer
+
+
+@dataclass(frozen=True)
 class Load:
     """A `raw` vector was stored before its NaNs were made canonical."""
 
@@ -121,5 +134,5 @@ class Store:
     target: Place
 
 
-Statement = For | Walk | Reserve | Load | LoadGroup | Compute | Store
+Statement = For | Walk | Reserve | Locate | Load | LoadGroup | Compute | Store
 Block = tuple[Statement, ...]

@@ -13,8 +13,7 @@ from cellfold.ir.expression import Expression, Fold, copy_of, identity
 from cellfold.ir.index_bounds import is_onto, largest, stays_below
 from cellfold.ir.operations import Operation, Type, require_word
 from cellfold.ir.scalar import Scalar, inline, trace
-from cellfold.ir.scalar.operands import dtype_name
-from cellfold.ir.scalar.tracing import conversion
+from cellfold.ir.scalar.operands import adapt, dtype_name, lift
 from cellfold.plan.affine import Index, IndexMap, as_map, counters, offset_of
 from cellfold.plan.index_maps import stretched
 from cellfold.plan.shapes import MAX_RANK, MAX_SPAN, Shape, count_of, fits
@@ -65,15 +64,21 @@ class MapReduce(Operation):
         return self.extents == self.shape and self.out_map == counters(len(self.shape))
 
     def result(self, *inputs: Type) -> Type:
-        fold, given = self.fold, tuple(dtype_name(it.dtype) for it in inputs)
-        takes = tuple((step.dtype, step.inputs) for step in fold.steps)
-        if takes != tuple((total, fold.totals + given) for total in fold.totals):
-            why = "the combiner takes the first"
-            raise DTypeMismatch(self.name, [list(fold.elements), list(given)], why)
-        for word, total in zip(fold.initial, fold.totals, strict=True):
-            require_word(word, np.dtype(total))
+        require_takes(self.name, self.fold, inputs)
         _require_valid(self, tuple(it.shape for it in inputs))
-        return Type(self.shape, np.dtype(fold.finish.dtype))
+        return Type(self.shape, np.dtype(self.fold.finish.dtype))
+
+
+def require_takes(name: str, fold: Fold, inputs: Sequence[Type]) -> None:
+    """Each step takes the totals and these operands' elements, and gives its own total."""
+    given = tuple(dtype_name(it.dtype) for it in inputs)
+    takes = tuple((step.dtype, step.inputs) for step in fold.steps)
+    if takes != tuple((total, fold.totals + given) for total in fold.totals):
+        raise DTypeMismatch(
+            name, [list(fold.elements), list(given)], "the combiner takes the first"
+        )
+    for word, total in zip(fold.initial, fold.totals, strict=True):
+        require_word(word, np.dtype(total))
 
 
 def mapping(shape: Shape, maps: Sequence[IndexMap], expression: Expression) -> MapReduce:
@@ -98,23 +103,29 @@ def with_constants(operation: MapReduce, words: tuple[int | None, ...]) -> MapRe
 
 
 def trace_combiner(
-    combiner: Callable[..., Any], initial: int, dtype: np.dtype, inputs: Sequence[np.dtype]
-) -> Fold:
-    """For a half-precision result, the accumulator and half-precision elements are float32."""
-    widens, total = dtype in HALVES, wide(dtype)
+    combiner: Callable[..., Any], results: Sequence[np.dtype], inputs: Sequence[np.dtype]
+) -> list[Fold]:
+    """For each result, the fold from zero that gives it. The combiner returns every next total.
 
-    def step(accumulator: Scalar, *elements: Scalar) -> Any:
-        pairs = zip(elements, inputs, strict=True)
-        return combiner(
-            accumulator, *(x.astype(total) if widens and it in HALVES else x for x, it in pairs)
-        )
+    For a half-precision result, its total and the half-precision elements are float32.
+    """
+    widens, totals = any(it in HALVES for it in results), [wide(it) for it in results]
 
-    traced = trace(step, (total, *inputs))
-    if traced.dtype != total.name:
-        why = "the combiner must return the accumulator's dtype; "
-        why += "convert with astype, or name a dtype"
-        raise DTypeMismatch("map_reduce", [total, traced.dtype], why)
-    return Fold((initial,), (traced,), conversion(total, dtype))
+    def step(number: int, *given: Scalar) -> Any:
+        pairs = zip(given, (*totals, *inputs), strict=True)
+        following = combiner(*(x.astype(wide(it)) if widens else x for x, it in pairs))[number]
+        if len(totals) > 1:
+            following = adapt(MapReduce.name, lift(following), totals[number].name)
+        return following
+
+    steps = [trace(functools.partial(step, n), (*totals, *inputs)) for n in range(len(totals))]
+    for total, traced in zip(totals, steps, strict=True):
+        if traced.dtype != total.name:
+            why = "the combiner must return the accumulator's dtype; "
+            why += "convert with astype, or name a dtype"
+            raise DTypeMismatch(MapReduce.name, [total, traced.dtype], why)
+    ends = (trace(lambda *it, n=n: it[n].astype(results[n]), totals) for n in range(len(totals)))
+    return [Fold((0,) * len(totals), tuple(steps), finish) for finish in ends]
 
 
 def flat(index: IndexMap, shape: Shape) -> Index:

@@ -30,7 +30,10 @@ def spellings(dtype: np.dtype) -> dict[Fold, bool]:
     if dtype in dtypes.FLOATS:
         steps.append((lambda total, a, b: fma(a, b, total), True))
         steps.append((lambda total, a, b: fma(b, a, total), True))
-    return {trace_combiner(step, 0, dtype, (dtype, dtype)): fused for step, fused in steps}
+    return {
+        trace_combiner(lambda *it, step=step: [step(*it)], [dtype], (dtype, dtype))[0]: fused
+        for step, fused in steps
+    }
 
 
 def sum_of_products(dtype: np.dtype, fused: bool) -> Fold:

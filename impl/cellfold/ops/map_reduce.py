@@ -12,7 +12,7 @@ from cellfold.ir.map_reduce import MapReduce, trace_combiner
 from cellfold.ir.operations import Get, Set, Type, require_index
 from cellfold.ops.bind import bind, operand
 from cellfold.ops.operands import first_total, single
-from cellfold.ops.operation import operation
+from cellfold.ops.operation import OneOrSeveral, operation
 from cellfold.plan.affine import counters
 from cellfold.plan.shapes import Shape, require_fit
 from cellfold.tensor import Tensor
@@ -51,7 +51,7 @@ def map_reduce(
     loops: Sequence[int] | None = None,
     out_map: IndexFunction | None = None,
     dtype: Any = None,
-) -> Tensor:
+) -> OneOrSeveral:
     """A fold for each cell of a result of this `shape`:
 
         for outer in ndindex(loops):
@@ -64,26 +64,51 @@ def map_reduce(
     and `%` by constants, and `out_map` must reach each cell once. The combiner is traced like the
     function of `apply`. The result has the first part's dtype unless one is named; if that is half
     precision, the fold is in float32 and is rounded once.
+
+    If `initial` is a tuple, the fold has that many totals and gives a tuple of results. The
+    combiner takes the totals and then the elements, and returns a tuple. `dtype` may be one too.
     """
     name, extents = "map_reduce", integers("map_reduce", (), "shape", shape)
     if not isinstance(parts, list | tuple) or not isinstance(maps, list | tuple):
         raise InvalidArgument(name, extents, "the parts and the maps must be lists or tuples")
     operands = [operand(name, part) for part in parts]
     types = [x.dtype for x in operands]
-    result = (*types, dtypes.FLOAT32)[0] if dtype is None else dtypes.resolve(name, dtype)
-    require_fit(name, extents, memory.capacity(result))
+    starts = initial if (several := type(initial) is tuple) else (initial,)
+    named = dtype if several and isinstance(dtype, list | tuple) else (dtype,) * len(starts)
+    if not 0 < len(starts) == len(named):
+        raise InvalidArgument(name, extents, "it takes one or more totals, and a dtype for each")
+    results = [
+        (*types, dtypes.FLOAT32)[0] if it is None else dtypes.resolve(name, it) for it in named
+    ]
+    require_fit(name, extents, min(map(memory.capacity, results)))
     outer = extents if loops is None else integers(name, extents, "loops", loops)
     inner = integers(name, extents, "reduction", reduction)
     for function in (combiner, *maps, *([] if out_map is None else [out_map])):
         require_function(name, extents, function)
-    require_arity(combiner, 1 + len(parts), "the combiner", "elements, the accumulator first")
+    what = f"elements, the {'totals' if several else 'accumulator'} first"
+    require_arity(combiner, len(starts) + len(parts), "the combiner", what)
+
+    def next_totals(*given: Any) -> Sequence[Any]:
+        following = combiner(*given) if several else (combiner(*given),)
+        if not isinstance(following, list | tuple) or len(following) != len(starts):
+            raise InvalidArgument(name, extents, f"the combiner must return {len(starts)} totals")
+        return following
+
     with problems_of(name):
-        fold = trace_combiner(combiner, 0, result, types)
+        folds = trace_combiner(next_totals, results, types)
     rank = len(outer) + len(inner)
     reads = tuple(trace_map(at, rank, f"map {number}") for number, at in enumerate(maps))
     write = counters(len(outer)) if out_map is None else trace_map(out_map, len(outer), "out_map")
-    fold = fold._replace(initial=(first_total(name, Type((), result), initial),))
-    return bind(name, MapReduce(extents, outer, inner, reads, write, fold), *operands)
+    words = tuple(first_total(name, Type((), it), x) for it, x in zip(results, starts, strict=True))
+    made = tuple(
+        bind(
+            name,
+            MapReduce(extents, outer, inner, reads, write, it._replace(initial=words)),
+            *operands,
+        )
+        for it in folds
+    )
+    return made if several else made[0]
 
 
 def _index(name: str, shape: Shape, index: Any) -> tuple[tuple[int | None, ...], list[Traced]]:

@@ -20,6 +20,9 @@ from cellfold.tensor.traced import CompiledFunction, Traced, refusal
 P = ParamSpec("P")
 R = TypeVar("R")
 
+OneOrSeveral = Any
+"""As an operation's result: a Tensor or, if its `initial` is a tuple, one for each item of that."""
+
 _PLAIN = frozenset({np.ndarray, int, float, bool, str, type(None)})
 _CONSTANTS = frozenset({
     "after", "axis", "before", "count", "initial", "loops", "mode", "offset", "order",
@@ -72,6 +75,9 @@ def operation(function: Callable[P, R]) -> Callable[P, R]:
             given = in_order(args, kwargs)
             first = _first_operand(names[0], given[0], workers_of(*_parts(given)))
             failed = with_problem(first, problem.with_traceback(None))
+            if results is OneOrSeveral:
+                initial = signature.bind(*args, **kwargs).arguments.get("initial")
+                return (failed,) * len(initial) if type(initial) is tuple and initial else failed
             return (failed,) * count if count else failed
 
     return run

@@ -85,7 +85,7 @@ def max_pool2d(
         max_pool2d_shape(image.shape, window, step, border),
         initial_of("max", image.dtype),
     )
-    return map_reduce(
+    pooled: Tensor = map_reduce(
         [_framed(image, border, lowest)],
         maximum,
         lowest,
@@ -93,6 +93,7 @@ def max_pool2d(
         reduction=window,
         maps=[lambda *point: (*point[:-4], *in_window(step, point[-4:]))],
     )
+    return pooled
 
 
 def _plain_step(total: Any, x: Any, w: Any) -> Any:

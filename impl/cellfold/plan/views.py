@@ -45,6 +45,18 @@ def stretched(view: View, shape: Shape) -> View:
     return View(view.offset, shape, tuple(0 if extent == 1 else step for extent, step in axes))
 
 
+def last_of(view: View, axis: int) -> View:
+    """The view with one axis moved to the end."""
+    shape, strides = ((*it[:axis], *it[axis + 1 :], it[axis]) for it in (view.shape, view.strides))
+    return View(view.offset, shape, strides)
+
+
+def taken_from(view: View, axis: int, shape: Shape) -> View:
+    """For each index of a shape that differs from the view's along one axis, that whole line."""
+    strides = (*replaced(view.strides, axis, 0), view.strides[axis])
+    return View(view.offset, (*shape, view.shape[axis]), strides)
+
+
 def in_bytes(view: View, item: int) -> View:
     """The view as NumPy takes it. An axis of extent 1 gets a stride of 0."""
     axes = zip(view.shape, view.strides, strict=True)

@@ -8,10 +8,21 @@ import numpy as np
 from cellfold.base.bits import element
 from cellfold.base.errors import show_shape
 from cellfold.ir import buffer_program as buffers
+from cellfold.ir.along_axis import Scan, Scatter, Take
 from cellfold.ir.buffer_program import Buffer, BufferProgram, Operand
-from cellfold.ir.expression import Expression, identity
+from cellfold.ir.expression import Expression, Fold, identity
 from cellfold.ir.map_reduce import MapReduce
-from cellfold.ir.operations import AtIndex, Broadcast, Concat, Get, Literal, Pad, Set, Splat
+from cellfold.ir.operations import (
+    AtIndex,
+    Broadcast,
+    Concat,
+    Get,
+    Literal,
+    Operation,
+    Pad,
+    Set,
+    Splat,
+)
 from cellfold.ir.tensor_program import Definition, TensorProgram, Value
 from cellfold.plan.affine import IndexMap
 
@@ -67,7 +78,7 @@ def _operation(definition: Definition) -> str:
             return f"pad {_names(inputs)} {gaps} with {_element(border, dtype)}"
         case Concat(axis):
             return f"concat {_names(inputs)} on axis {axis}"
-    return repr(definition.operation)
+    return _along_axis(definition.operation, "", inputs)
 
 
 def _instruction(instruction: buffers.Instruction) -> str:
@@ -102,7 +113,20 @@ def _instruction(instruction: buffers.Instruction) -> str:
         case Pad(before, _, border):
             at = f"at {show_shape(before)} with {_element(border, out.buffer.dtype)}"
             return f"pad {_name(out)} <- {_names(inputs)} {at}"
-    return repr(instruction)
+    return _along_axis(instruction.operation, f"{_name(out)} <- ", inputs)
+
+
+def _along_axis(operation: Operation, target: str, inputs: Sequence[Value | Operand]) -> str:
+    match operation:
+        case Scan(axis, fold):
+            how = f" by {_fold(fold, '', ['x'])}"
+        case Scatter(axis, step):
+            how = f" by {_formula(step, ['acc', 'x'])}"
+        case Take(axis):
+            how = ""
+        case _:
+            return repr(operation)
+    return f"{type(operation).__name__.lower()} {target}{_names(inputs)} on axis {axis}{how}"
 
 
 def _cell(operation: AtIndex, tensor: Value | Operand, *computed: Value | Operand) -> str:
@@ -118,22 +142,23 @@ def _loops(out: str, inputs: Sequence[Value | Operand], operation: MapReduce) ->
     def bounds(start: int, extents: Sequence[int]) -> str:
         return ", ".join(f"i{loop}<{extent}" for loop, extent in enumerate(extents, start))
 
-    fold, loops, reduction = operation.fold, operation.loops, operation.reduction
-    initial = [
-        _element(word, np.dtype(it)) for word, it in zip(fold.initial, fold.totals, strict=False)
-    ]
-    totals = ["acc"] if len(initial) == 1 else [f"acc{n}" for n in range(len(initial))]
+    loops, reduction = operation.loops, operation.reduction
     reads = [cell(_name(it), index) for it, index in zip(inputs, operation.maps, strict=False)]
-    body = ", ".join(
-        _formula(it, [*(totals if reduction else initial), *reads]) for it in fold.steps
-    )
-    if reduction:
-        body = f"fold({bounds(len(loops), reduction)}; {', '.join(initial)}; {body})"
-    if len(totals) > 1:
-        body = f"{_formula(fold.finish, totals)} of {body}"
-    elif fold.finish != identity(fold.steps[0].dtype):
-        body = f"{fold.finish.dtype}({body})"
+    body = _fold(operation.fold, f"{bounds(len(loops), reduction)}; " if reduction else None, reads)
     return f"{f'for {bounds(0, loops)}: ' if loops else ''}{cell(out, operation.out_map)} <- {body}"
+
+
+def _fold(fold: Fold, loops: str | None, reads: Sequence[str]) -> str:
+    """With no loops, the one step is shown on the initial values."""
+    initial = list(map(_element, fold.initial, map(np.dtype, fold.totals)))
+    totals = ["acc"] if len(initial) == 1 else [f"acc{n}" for n in range(len(initial))]
+    given = [*(initial if loops is None else totals), *reads]
+    body = ", ".join(_formula(step, given) for step in fold.steps)
+    if loops is not None:
+        body = f"fold({loops}{', '.join(initial)}; {body})"
+    if len(totals) > 1:
+        return f"{_formula(fold.finish, totals)} of {body}"
+    return body if fold.finish == identity(fold.steps[0].dtype) else f"{fold.finish.dtype}({body})"
 
 
 def _formula(expression: Expression, arguments: Sequence[str]) -> str:

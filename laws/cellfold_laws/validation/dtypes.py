@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 
 from cellfold.ir import buffer_program as buffers
+from cellfold.ir.along_axis import Scan, Scatter, Take
 from cellfold.ir.buffer_program import Buffer, Operand
+from cellfold.ir.expression import Fold
 from cellfold.ir.map_reduce import MapReduce
 from cellfold.ir.operations import Broadcast, Get, Pad, Splat
 from cellfold.program import Lowered, Program
@@ -57,11 +59,15 @@ def require_typed(instruction: buffers.Instruction) -> None:
             moved, positions = inputs[:1], inputs[1:]
             typed &= len(inputs) == 1 + at.index.count(None)
         case buffers.Compute(view, MapReduce(fold=fold, maps=maps), inputs):
-            totals, given = fold.finish.inputs, tuple(it.buffer.dtype.name for it in inputs)
-            steps = [(step.dtype, step.inputs) for step in fold.steps]
-            typed &= steps == [(total, totals + given) for total in totals]
-            typed &= (len(maps), len(fold.initial)) == (len(inputs), len(totals))
-            typed &= fold.finish.dtype == view.buffer.dtype.name
+            typed &= len(maps) == len(inputs) and _folds(fold, inputs, view)
+        case buffers.Compute(view, Scan(fold=fold), inputs):
+            typed &= len(inputs) == 1 and _folds(fold, inputs, view)
+        case buffers.Compute(_, Take(), (tensor, indices)):
+            moved, positions = [tensor], [indices]
+        case buffers.Compute(view, Scatter(step=step), (tensor, indices, terms)):
+            moved, positions = [tensor], [indices]
+            kinds = [it.buffer.dtype.name for it in (view, tensor, terms)]
+            typed &= [step.dtype, *step.inputs] == kinds
         case buffers.Compute(view, Splat(dtype=dtype), inputs):
             typed &= dtype == view.buffer.dtype and not inputs
         case buffers.Compute(_, Broadcast() | Pad(), inputs):
@@ -73,6 +79,13 @@ def require_typed(instruction: buffers.Instruction) -> None:
     typed &= all(out and it.buffer.dtype == out.buffer.dtype for it in moved)
     if not typed or any(it.buffer.dtype.kind != "i" for it in positions):
         raise Failure("its operands are not of the types that it needs", certain=True)
+
+
+def _folds(fold: Fold, inputs: Sequence[Operand], out: Operand) -> bool:
+    totals, given = fold.finish.inputs, tuple(it.buffer.dtype.name for it in inputs)
+    steps = [(step.dtype, step.inputs) for step in fold.steps]
+    ends = (len(fold.initial), fold.finish.dtype) == (len(totals), out.buffer.dtype.name)
+    return ends and steps == [(total, totals + given) for total in totals]
 
 
 def require_same_shapes(instruction: buffers.Instruction) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from cellfold.ir import buffer_program as buffers
 from cellfold.ir import operations as core
+from cellfold.ir.along_axis import Scan, Scatter, Take
 from cellfold.ir.expression import Expression
 from cellfold.ir.map_reduce import MapReduce
 from cellfold.ir.tensor_program import TensorProgram, Value
@@ -77,6 +78,13 @@ def _operation(
             return spec.Pad(inputs[0], before, border)
         case core.Concat(axis):
             return spec.concat(inputs, axis)
+        case Scan(axis, (initial, steps, finish)):
+            combiners = tuple(map(domain.function, steps))
+            return spec.Scan(inputs[0], axis, combiners, initial, domain.function(finish))
+        case Take(axis):
+            return spec.Take(inputs[0], inputs[1], axis)
+        case Scatter(axis, step):
+            return spec.Scatter(inputs[0], inputs[1], inputs[2], axis, domain.function(step))
     raise TypeError(f"{operation!r} is not a core operation")
 
 

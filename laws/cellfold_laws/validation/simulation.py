@@ -15,7 +15,7 @@ import z3
 from cellfold.ir import buffer_program
 from cellfold.program import Lowered, Program
 from cellfold.program.text import show_instruction
-from cellfold_laws.validation import meanings
+from cellfold_laws.validation import along_axis, meanings
 from cellfold_laws.validation.dtypes import (
     require_one_type_each,
     require_same_boundary,
@@ -50,10 +50,13 @@ from cellfold_spec.buffer_programs import (
 from cellfold_spec.shapes import Shape
 from cellfold_spec.tensor_programs import (
     NOTHING,
+    AlongAxis,
     MapReduce,
     Operand,
     Operation,
     Place,
+    Scatter,
+    Take,
     inside,
     locate,
 )
@@ -61,6 +64,8 @@ from cellfold_spec.tensor_programs import (
 
 class Simulation:
     source: Source
+    unchecked: set[str]
+    """The values that may refuse their indices, and have not been computed yet."""
 
     def __init__(self, program: Program, lowered: Lowered) -> None:
         self.program, self.lowered, self.prover = program, lowered, Prover()
@@ -82,6 +87,9 @@ class Simulation:
         hints = [getattr(it, "holds", None) for it in self.lowered.instructions]
         names = [meanings.operand(hint).name if hint else "" for hint in hints]
         self.source = Source(source, self.prover, set(names))
+        self.unchecked = {
+            it.name for it, how in source.definitions if isinstance(how, Take | Scatter)
+        }
         for value, buffer in zip(source.parameters, target.parameters, strict=True):
             self.create(buffer.name, self.source.rows[value.name])
             self.read_only[buffer.name] = "an input"
@@ -124,6 +132,11 @@ class Simulation:
             case Compute(out, MapReduce() as operation):
                 self.prove_fold(out, operation, value)
                 self.memory[out.name] = self.source.rows[value]
+            case Compute(out, operation) if isinstance(operation, AlongAxis):
+                theirs = (*self.definition(value), self.source.rows)
+                along_axis.prove_same(self.prover, (out, operation, self.memory), theirs)
+                self.memory[out.name] = self.source.rows[value]
+                self.unchecked.discard(value)
             case Compute(out, operation):
                 self.prove_compute(out, operation, value)
                 self.memory[out.name] = self.source.rows[value]
@@ -173,7 +186,8 @@ class Simulation:
         unwritten_is_fault: bool = True,
     ) -> None:
         result, operation = self.definition(value)
-        if isinstance(operation, MapReduce) or _long_axes(result.shape) != _long_axes(out.shape):
+        alike = _long_axes(result.shape) == _long_axes(out.shape)
+        if isinstance(operation, MapReduce | AlongAxis) or not alike:
             raise Failure(f"it does not have the form of {value}", certain=False)
         point, theirs = any_point("i", result.shape), Reader(self.source.rows)
         moving = iter(i for i, n in zip(point.at, result.shape, strict=True) if n != 1)
@@ -227,6 +241,8 @@ class Simulation:
         self.prove(point, claims, ours)
 
     def prove_same_refusals(self) -> None:
+        if self.unchecked:
+            raise Failure(f"it never checks the indices of {min(self.unchecked)}", certain=False)
         demanded = _Bounds()
         for word, extent in self.source.demands:
             demanded.add(word, extent)

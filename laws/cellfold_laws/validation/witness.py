@@ -7,6 +7,7 @@ import numpy as np
 
 from cellfold.base.bits import bits
 from cellfold.base.errors import InvalidArgument
+from cellfold.ir.along_axis import Indexed
 from cellfold.ir.map_reduce import MapReduce
 from cellfold.ir.operations import AtIndex
 from cellfold.ir.tensor_program import Value
@@ -61,6 +62,14 @@ def _trials(program: Program) -> Iterator[tuple[np.ndarray, ...]]:
     random = np.random.default_rng(0)
     for trial in range(_TRIALS):
         yield tuple(_sample(value, trial, random) for value in program.parameters)
+    if any(isinstance(it.operation, Indexed) for it in program.definitions):
+        for end in range(1, _TRIALS):  # Indices that are likely to be in range.
+            yield tuple(
+                np.asarray(random.integers(0, end, it.shape), it.dtype)
+                if it.dtype.kind == "i"
+                else _sample(it, 1, random)
+                for it in program.parameters
+            )
     ends = {
         end
         for it in program.definitions

@@ -174,3 +174,10 @@ ONCE_UNTRACED = """
 {a.reject("mine", "why"); a.reject("mine").check(); repr(a.reject("mine"))}
 {repr(cf.InvalidShape("mine", (2, 3), "why")); cf.RankMismatch("mine", (), (2,)).reason}
 """
+
+ALONG_AXES = """
+cf.cumulative_sum({wide, 0; wide, 1; p, 1; row; nocols, 1, include_initial=True})
+cf.{argmax; argmin}({wide; p, 0; q, 1, keepdims=True; cube, (2, 0); nocols, 1})
+cf.take({p; cube}, [[1, -1], [0, 1]], {None; 0; -1})
+cf.scatter_add({row, 0, [5, 0, 5, 5], bias; a, 0, [3, 3, 0, 3], b; a, 1, [[1, 1, 0], [2, 2, 2]], b})
+"""
