@@ -15,7 +15,7 @@ import cellfold as cf
 from cellfold_laws import cli
 from cellfold_laws.check.files.outputs import Outputs
 from cellfold_laws.check.options import Options, flag
-from cellfold_laws.verify import catalogue
+from cellfold_laws.verify import inventory
 
 SAMPLES = Path(__file__).parent / "samples"
 CONTRACT = json.loads((SAMPLES / "contract.json").read_text())
@@ -94,7 +94,7 @@ def test_commands_keep_their_flags():
 
 
 def test_laws_keep_their_names():
-    assert set(CONTRACT["laws"]) <= {entry.name for entry in catalogue.entries()}
+    assert set(CONTRACT["laws"]) <= {entry.name for entry in inventory.entries()}
 
 
 def test_fixed_inputs_keep_their_digests():

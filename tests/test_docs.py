@@ -1,4 +1,4 @@
-"""The manual's examples run, its links lead somewhere, and its table of laws is current."""
+"""The manual's examples run, its links lead somewhere, and its generated tables are current."""
 
 import re
 import subprocess
@@ -7,8 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from cellfold_laws.cli.laws import markdown
-from cellfold_laws.verify import catalogue
+from cellfold_laws import catalogue, doc_tables
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -35,5 +34,13 @@ def test_links_lead_somewhere(page):
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 
-def test_the_table_of_laws_is_current():
-    assert markdown(catalogue.entries()) in (ROOT / "docs" / "laws.md").read_text("utf-8")
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_generated_tables_are_current(page):
+    text = page.read_text("utf-8")
+    assert text == doc_tables.regenerated(text), "run: python -m cellfold_laws.doc_tables docs"
+
+
+def test_the_laws_and_each_family_of_operations_have_a_table():
+    marked = [it for page in PAGES for it in doc_tables.MARKED.finditer(page.read_text("utf-8"))]
+    shown = {family for it in marked for family in (it[2] or "laws").split()}
+    assert shown == {"laws", *catalogue.load()}

@@ -21,6 +21,8 @@ from cellfold_spec.law import Refusal, assume, law
 from cellfold_spec.problems import Outcome, invalid_argument, invalid_shape, shape_mismatch
 from cellfold_spec.shapes import Index, Shape, is_valid
 
+__all__ = ["concat", "pad", "set_slice"]
+
 LARGEST_EXTENT = 2**63 - 1
 """A sum of extents overflows if it is more than this."""
 

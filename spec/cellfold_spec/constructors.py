@@ -21,6 +21,8 @@ from cellfold_spec.shapes import (
     position,
 )
 
+__all__ = ["from_list", "from_storage", "full"]
+
 
 def dtype_for(values: Sequence[Any]) -> np.dtype[Any]:
     """NumPy's scalars keep their dtype. Python's become bool, int64 or float32."""

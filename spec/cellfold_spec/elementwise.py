@@ -28,6 +28,12 @@ from cellfold_spec.shapes import (
     position,
 )
 
+__all__ = [
+    "abs", "add", "apply", "apply_indexed", "combine", "divide", "equal", "greater",
+    "greater_equal", "less", "less_equal", "maximum", "minimum", "multiply", "negative",
+    "not_equal", "sqrt", "subtract", "where",
+]  # fmt: skip
+
 Element = Any
 Operand = Array | float
 """A Python number stands for a tensor of rank 0, with the dtype of the tensor beside it."""

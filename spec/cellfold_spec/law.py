@@ -8,6 +8,8 @@ import enum
 from collections.abc import Callable
 from typing import TypeVar
 
+__all__ = ["LAWS", "NotApplicable", "Refusal", "Refused"]
+
 Predicate = TypeVar("Predicate", bound=Callable[..., bool])
 
 LAWS: dict[str, Callable[..., bool]] = {}

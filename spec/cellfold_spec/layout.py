@@ -28,6 +28,8 @@ from cellfold_spec.shapes import (
     position,
 )
 
+__all__ = ["broadcast_to", "copy", "flip", "reshape", "slice", "transpose", "upsample_nearest"]
+
 
 @law
 def layout_keeps_bits(defined: Array, result: Array) -> bool:

@@ -19,6 +19,8 @@ from cellfold_spec.shapes import (
     pad_ones,
 )
 
+__all__ = ["matmul", "matmul_grads"]
+
 Outcome = Shape | Refusal
 """What a pair of shapes gets: the shape of the product, or a refusal."""
 

@@ -13,6 +13,8 @@ from cellfold_spec.cells import Array, require
 from cellfold_spec.law import Refusal, assume, law
 from cellfold_spec.transcendental import exp, in_float32
 
+__all__ = ["layer_norm", "mean", "softmax"]
+
 UNIT_ROUNDOFF = 2.0**-24
 
 

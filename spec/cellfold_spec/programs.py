@@ -15,6 +15,8 @@ from cellfold_spec.elementwise import settled
 from cellfold_spec.law import Refusal, law
 from cellfold_spec.shapes import Index, Shape, is_inside
 
+__all__ = ["get", "map_reduce", "set"]
+
 Results = Sequence[Array]
 
 

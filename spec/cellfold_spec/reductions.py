@@ -14,6 +14,8 @@ from cellfold_spec.law import Refusal, assume, law
 from cellfold_spec.problems import Outcome, invalid_argument, invalid_shape
 from cellfold_spec.shapes import Index, Shape, is_valid, position
 
+__all__ = ["max", "min", "reduce_axis", "sum"]
+
 
 def reduce_axis(
     tensor: Array, axis: int, op: Callable[[Element, Element], Element], initial: Any

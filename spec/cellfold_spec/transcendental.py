@@ -16,6 +16,8 @@ from cellfold_spec.arithmetic import same_bits
 from cellfold_spec.cells import Array, require
 from cellfold_spec.law import Refusal, assume, law
 
+__all__ = ["erf", "exp", "gelu", "sigmoid", "silu", "tanh"]
+
 # Minimax polynomials, lowest power first.
 EXP = (0.49999994, 0.16666521, 0.041668262, 0.00836867, 0.0013820912)
 TANH = (-0.3333328, 0.13331406, -0.053736515, 0.020628167, -0.005692296)

@@ -7,6 +7,8 @@ from cellfold_spec.law import Refusal, assume, law
 from cellfold_spec.problems import Outcome, invalid_argument
 from cellfold_spec.shapes import MAX_SPAN, Index, Shape, is_valid
 
+__all__ = ["gather"]
+
 
 def gather(
     tensor: Array, shape: Shape, strides: Shape, *, offset: int = 0, reverse: Index = ()

@@ -15,6 +15,8 @@ from cellfold_spec.law import Refusal, Refused, law
 from cellfold_spec.reductions import max as greatest
 from cellfold_spec.shapes import Index, Shape
 
+__all__ = ["conv2d", "max_pool2d"]
+
 Pair = tuple[int, int]
 Outcome = Shape | Refusal
 

@@ -12,7 +12,7 @@ import cellfold as cf
 import cellfold_spec
 from cellfold.backend import processor
 from cellfold.backend.matmul.product import multiply
-from cellfold_laws.obligations.harness.products import LAYOUTS, any_shapes, laid_out, valid_shapes
+from cellfold_laws.generators.products import LAYOUTS, any_shapes, laid_out, valid_shapes
 
 
 def f32(values):

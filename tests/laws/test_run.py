@@ -5,8 +5,8 @@ import pytest
 
 import cellfold as cf
 import cellfold_spec as spec
+from cellfold_laws import catalogue
 from cellfold_laws.cli import main
-from cellfold_laws.cli.run import OPERATIONS
 
 X = np.random.default_rng(0).standard_normal((4, 4)).astype(np.float32)
 Y = X.T + 1
@@ -17,6 +17,8 @@ COUNTS = np.int64([1])
 def files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     np.save("x.npy", X)
+    np.save("row.npy", X[0])
+    np.save("image.npy", X[None])
     np.save("counts.npy", COUNTS)
     cf.save("pair.safetensors", {"x": X, "dense/y:0": Y})
 
@@ -34,6 +36,8 @@ def exit_code(command):
         ("matmul x.npy pair.safetensors:dense/y:0", spec.matmul(X, Y)),
         ("matmul x.npy pair.safetensors:dense/y:0 --fused", spec.matmul(X, Y, fused=True)),
         ("subtract pair.safetensors:dense/y:0 x.npy", Y - X),
+        ("layer_norm x.npy --bias row.npy --eps 0.5", spec.layer_norm(X, None, X[0], eps=0.5)),
+        ("max_pool2d image.npy --size 2 --stride 1,2", spec.max_pool2d(X[None], (2, 2), (1, 2))),
         ("sum x.npy --axis -1", spec.sum(X, -1)),
         ("transpose x.npy --order=-1,0", X.T),
         ("reshape counts.npy --shape=", np.int64(1)),
@@ -76,8 +80,15 @@ def test_defaults_are_the_functions_own_and_saving_is_optional(capsys):
     assert capsys.readouterr().out == cf.softmax(X).digest() + "\n"
 
 
+def test_several_results_are_printed_in_order_and_saved_by_number(capsys):
+    assert exit_code("matmul_grads x.npy x.npy x.npy -o out.npz") == 0
+    expected = [cf.tensor(it).digest() for it in spec.matmul_grads(X, X, X)]
+    assert capsys.readouterr().out.split() == expected
+    assert [cf.load("out.npz", name).digest() for name in "01"] == expected
+
+
 def test_every_operation_has_help(capsys):
-    for name in ["", *OPERATIONS]:
+    for name in ["", *(row.name for row in catalogue.rows() if row.command)]:
         assert exit_code(f"{name} --help") == 0
         assert f"usage: cellfold run {name}" in capsys.readouterr().out
 
@@ -98,6 +109,7 @@ def test_every_operation_has_help(capsys):
         ("flip x.npy --axis 0,1", "axis is (0, 1), not an integer"),
         ("astype x.npy --dtype (2,", "dtype (2, is not supported"),
         ("astype x.npy --dtype bfloat16", "use .safetensors"),
+        ("matmul_grads x.npy x.npy x.npy", ".npz"),
         ("invent x.npy", "invalid choice"),
     ],
 )

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from cellfold_laws.generators.programs import functions
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -16,7 +17,6 @@ from cellfold.program import bufferize
 from cellfold_laws import validate
 from cellfold_laws.cli import main
 from cellfold_laws.mutants.programs import WRONG_PASSES
-from cellfold_laws.obligations.harness.programs import functions
 from cellfold_laws.validation import symbolic
 from cellfold_laws.validation.concrete import spec_results
 from cellfold_spec.tensor_programs import Fault, IndexOutOfRange

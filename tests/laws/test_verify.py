@@ -8,11 +8,10 @@ from xml.etree import ElementTree
 import pytest
 
 import cellfold_spec
-from cellfold_laws import mutants
 from cellfold_laws.cli import main
 from cellfold_laws.mutants import Mutant
 from cellfold_laws.reports.junit import Case, junit
-from cellfold_laws.verify import catalogue, mutation
+from cellfold_laws.verify import inventory, mutation
 from cellfold_laws.verify.evidence import Evidence, Judgement
 
 LAW = "batched_matmul_dot_inner_error"
@@ -66,8 +65,10 @@ def test_text_stays_text_in_junit():
 
 
 def test_every_law_is_public_and_has_a_statement_evidence_and_a_mutant():
-    entries = catalogue.entries()
-    assert {law for mutant in mutants.load() for law in mutant.laws} == {e.name for e in entries}
+    entries = inventory.entries()
+    assert {law for mutant in inventory.all_mutants() for law in mutant.laws} == {
+        e.name for e in entries
+    }
     for entry in entries:
         assert entry.statement, entry.name
         assert entry.obligations, entry.name
@@ -75,7 +76,7 @@ def test_every_law_is_public_and_has_a_statement_evidence_and_a_mutant():
 
 
 def test_every_mutant_applies_and_is_python():
-    found = mutants.load()
+    found = inventory.all_mutants()
     assert len({mutant.name for mutant in found}) == len(found)
     for mutant in found:
         compile(mutant.edited(), mutant.name, "exec")

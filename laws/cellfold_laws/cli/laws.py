@@ -4,11 +4,10 @@ import argparse
 import inspect
 import itertools
 
-from cellfold_laws import mutants
 from cellfold_laws.cli import shared
 from cellfold_laws.usage import UsageError
-from cellfold_laws.verify import catalogue
-from cellfold_laws.verify.catalogue import Entry
+from cellfold_laws.verify import inventory
+from cellfold_laws.verify.inventory import Entry
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,14 +16,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    entries = {entry.name: entry for entry in catalogue.entries()}
+    entries = {entry.name: entry for entry in inventory.entries()}
     listed = [entry for entry in entries.values() if args.name in (None, entry.area)]
     if args.name in entries:
         print(_page(entries[args.name]))
     elif listed:
         print(markdown(listed) if args.markdown else _listing(listed))
     else:
-        hint = catalogue.suggestion(args.name)
+        hint = inventory.suggestion(args.name)
         raise UsageError(f"there is no law or area named {args.name!r}{hint}")
     return shared.OK
 
@@ -58,5 +57,5 @@ def _page(entry: Entry) -> str:
     lines.append("Evidence that `cellfold verify` gathers at default effort:")
     lines += [f"  {duty.method}: {duty.scope('default')}" for duty in entry.obligations]
     lines.append("Mutants that it must refute:")
-    lines += [f"  {mutant.name}" for mutant in mutants.load() if entry.name in mutant.laws]
+    lines += [f"  {mutant.name}" for mutant in inventory.all_mutants() if entry.name in mutant.laws]
     return "\n".join(lines)

@@ -1,29 +1,23 @@
 """`cellfold run`: one operation on tensors from files.
 
-An operation's flags are the parameters of its function, so the two cannot drift apart.
+The operations are the catalogue's. An operation's flags are the parameters of its function, read as
+their annotations say, so the two cannot drift apart.
 """
 
 import argparse
 import inspect
 import os
 import re
-from collections.abc import Callable
+import types
+import typing
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import cellfold as cf
+from cellfold_laws import catalogue
 from cellfold_laws.cli.shared import OK, report_path
 
-OPERATIONS = (
-    *("matmul", "add", "subtract", "multiply", "divide", "maximum", "minimum", "fma", "where"),
-    *("equal", "not_equal", "less", "less_equal", "greater", "greater_equal"),
-    *("negative", "abs", "sqrt", "astype", "sum", "max", "min", "mean"),
-    *("exp", "tanh", "erf", "sigmoid", "silu", "gelu", "softmax"),
-    *("copy", "reshape", "transpose", "flip", "slice", "set_slice", "concat", "broadcast_to"),
-    *("upsample_nearest", "pad"),
-)
-
-_FILES = ("t", "a", "b", "c", "condition", "part", "parts")
-"""The parameters that take tensors. Only `parts` takes several."""
+Reader = Callable[[str], Any]
 
 
 def _integers(text: str) -> tuple[int, ...]:
@@ -38,7 +32,7 @@ def _integers(text: str) -> tuple[int, ...]:
         raise argparse.ArgumentTypeError(f"{text!r} is not integers with commas between") from None
 
 
-def _axes(text: str) -> int | tuple[int, ...] | None:
+def _one_or_several(text: str) -> int | tuple[int, ...] | None:
     """The operation says if it takes only one."""
     if _word(text) == "none":
         return None
@@ -62,28 +56,39 @@ def _number(text: str) -> float:
         raise argparse.ArgumentTypeError(f"{text!r} is not a number") from None
 
 
-_READERS: dict[str, Callable[[str], Any]] = {
-    **dict.fromkeys(("start", "count", "step", "scale"), int),
-    **dict.fromkeys(("shape", "order", "before", "after"), _integers),
-    **dict.fromkeys(("mode", "approximate"), _word),
-    "axis": _axes,
-    "dtype": str,
-    "value": _number,
-}
+_BY_NAME: dict[str, Reader] = {"axis": _one_or_several, "dtype": str, "value": _number}
+_BY_TYPE: dict[Any, Reader] = {int: int, float: _number, str: _word, Sequence[int]: _integers}
 
 
-def _parameters(operation: str) -> list[inspect.Parameter]:
-    return list(inspect.signature(getattr(cf, operation)).parameters.values())
+def _operations() -> dict[str, Callable[..., Any]]:
+    return {row.name: row.implementation for row in catalogue.rows() if row.command}
+
+
+def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
+    return list(inspect.signature(function, eval_str=True).parameters.values())
+
+
+def _takes_files(parameter: inspect.Parameter) -> bool:
+    return parameter.name not in _BY_NAME and parameter.annotation in (Any, Sequence[Any])
+
+
+def _reader(parameter: inspect.Parameter) -> Reader:
+    if parameter.name in _BY_NAME:
+        return _BY_NAME[parameter.name]
+    kinds = [parameter.annotation]
+    if typing.get_origin(parameter.annotation) in (typing.Union, types.UnionType):
+        kinds = [it for it in typing.get_args(parameter.annotation) if it is not types.NoneType]
+    return _one_or_several if len(kinds) > 1 and int in kinds else _BY_TYPE[kinds[0]]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    operations = parser.add_subparsers(dest="operation", required=True, metavar="OP")
-    for name in OPERATIONS:
-        summary = " ".join((inspect.getdoc(getattr(cf, name)) or "").split("\n\n")[0].split())
-        command = operations.add_parser(
+    commands = parser.add_subparsers(dest="operation", required=True, metavar="OP")
+    for name, function in _operations().items():
+        summary = " ".join((inspect.getdoc(function) or "").split("\n\n")[0].split())
+        command = commands.add_parser(
             name, help=summary.replace("%", "%%"), description=summary, allow_abbrev=False
         )
-        for parameter in _parameters(name):
+        for parameter in _parameters(function):
             _add_parameter(command, parameter)
         command.add_argument(
             "-o", "--out", type=report_path, help="save the result as .npy, .npz or .safetensors"
@@ -92,15 +97,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _add_parameter(command: argparse.ArgumentParser, parameter: inspect.Parameter) -> None:
     name, default = parameter.name, parameter.default
-    if name in _FILES:
-        count: Any = "+" if name == "parts" else None
-        command.add_argument(name, nargs=count, help="FILE, or FILE:NAME for one tensor of several")
-    elif default is False:
-        command.add_argument(f"--{name}", action="store_true")
+    flag, required = f"--{name.replace('_', '-')}", default is parameter.empty
+    if _takes_files(parameter):
+        count: Any = None if parameter.annotation is Any else "+"
+        explanation = "FILE, or FILE:NAME for one tensor of several"
+        command.add_argument(name if required else flag, nargs=count, help=explanation)
+    elif parameter.annotation is bool:
+        action: Any = argparse.BooleanOptionalAction if default else "store_true"
+        command.add_argument(flag, action=action, default=default)
     else:
-        required, reader = default is parameter.empty, _READERS[name]
+        reader = _reader(parameter)
         command.add_argument(
-            f"--{name}",
+            flag,
             type=reader,
             required=required,
             default=default,
@@ -116,12 +124,16 @@ def _load(text: str) -> cf.Tensor:
 
 
 def run(args: argparse.Namespace) -> int:
-    arguments = {it.name: getattr(args, it.name) for it in _parameters(args.operation)}
-    for name, given in arguments.items():
-        if name in _FILES:
-            arguments[name] = list(map(_load, given)) if name == "parts" else _load(given)
-    result = getattr(cf, args.operation)(**arguments)
+    function, arguments = _operations()[args.operation], {}
+    for parameter in _parameters(function):
+        given = getattr(args, parameter.name)
+        if _takes_files(parameter) and given is not None:
+            given = list(map(_load, given)) if isinstance(given, list) else _load(given)
+        arguments[parameter.name] = given
+    result = function(**arguments)
+    several = isinstance(result, tuple)
     if args.out is not None:
-        cf.save(args.out, result)
-    print(result.digest())
+        cf.save(args.out, {str(n): it for n, it in enumerate(result)} if several else result)
+    for tensor in result if several else [result]:
+        print(tensor.digest())
     return OK

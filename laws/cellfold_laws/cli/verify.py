@@ -14,7 +14,7 @@ from cellfold_laws.obligations import METHODS
 from cellfold_laws.reports import verification
 from cellfold_laws.reports.environment import environment
 from cellfold_laws.usage import write_text
-from cellfold_laws.verify import catalogue, mutation, runner
+from cellfold_laws.verify import inventory, mutation, runner
 
 _COLOURS = {"proved": "green", "killed": "green", "tested": "cyan", "inconclusive": "yellow"}
 _TRUSTED = "Trusted: Z3, CrossHair, numba, LLVM, NumPy's slicing and the vector primitives."
@@ -46,7 +46,7 @@ def run(args: argparse.Namespace) -> int:
     console.print(
         f"cellfold verify: effort {args.effort}, seed {args.seed}, {context['processor']}"
     )
-    entries = catalogue.select(args.patterns, args.method)
+    entries = inventory.select(args.patterns, args.method)
     unmatched = [p for p in args.patterns if not any(entry.matches(p) for entry in entries)]
     chosen = _mutants_of({entry.name for entry in entries}) if args.mutants else []
 
@@ -70,7 +70,7 @@ def run(args: argparse.Namespace) -> int:
             show(trial.verdict, trial.name, [verification.trial_line(trial)])
 
     for pattern in unmatched:
-        console.print(f"No law to check matches {pattern!r}{catalogue.suggestion(pattern)}")
+        console.print(f"No law to check matches {pattern!r}{inventory.suggestion(pattern)}")
     tallies = [verification.summary("law", laws)]
     tallies += [verification.summary("mutant", trials)] if args.mutants else []
     console.print(f"\n{'; '.join(tallies)} in {time.monotonic() - started:.0f} s")
@@ -87,5 +87,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _mutants_of(names: set[str]) -> list[mutants.Mutant]:
-    narrowed = (m._replace(laws=tuple(n for n in m.laws if n in names)) for m in mutants.load())
+    narrowed = (
+        m._replace(laws=tuple(n for n in m.laws if n in names)) for m in inventory.all_mutants()
+    )
     return [mutant for mutant in narrowed if mutant.laws]

@@ -1,13 +1,14 @@
 """Mutants: small wrong edits to the shipped source, which the laws must notice.
 
-Each module here has a list named `MUTANTS`. Every law is named by at least one of them.
+Each module here has a list named `MUTANTS`. Every law is named by at least one of them, or of
+those in the rows of the catalogue.
 """
 
 import importlib
 from pathlib import Path
 from typing import NamedTuple
 
-from cellfold_laws.obligations import modules_of
+from cellfold_laws.discovery import modules_of
 
 
 class Mutant(NamedTuple):

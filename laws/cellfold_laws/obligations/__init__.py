@@ -15,12 +15,10 @@ chosen effort are filled into the scope, and passed to the function as keywords:
 """
 
 import functools
-import importlib
-import pkgutil
 from collections.abc import Callable, Mapping
-from types import ModuleType
 from typing import Any, NamedTuple, TypeVar
 
+from cellfold_laws.discovery import modules_of
 from cellfold_laws.provers import concolic, sampling, symbolic
 from cellfold_laws.provers.claims import Result
 from cellfold_laws.usage import EFFORTS
@@ -95,14 +93,7 @@ def property_test(
     return decorate
 
 
-def modules_of(package: str) -> list[ModuleType]:
-    """Import every module of a package."""
-    found = pkgutil.walk_packages(importlib.import_module(package).__path__, f"{package}.")
-    return [importlib.import_module(module.name) for module in found]
-
-
 def load() -> list[Obligation]:
-    """Every obligation. This registers every law of the spec too."""
-    modules_of("cellfold_spec")
+    """Every obligation registered so far, those of this package among them."""
     modules_of(__name__)
     return _registered

@@ -13,9 +13,9 @@ from cellfold.backend.float_mode import switches
 from cellfold.backend.matmul import gemm
 from cellfold.backend.matmul.specialise import specialise
 from cellfold.backend.matmul.vector import Profile
+from cellfold_laws.generators.operands import engine
+from cellfold_laws.generators.products import FLOATS, operands
 from cellfold_laws.obligations import obligation, property_test
-from cellfold_laws.obligations.harness.operands import engine
-from cellfold_laws.obligations.harness.products import FLOATS, operands
 from cellfold_laws.provers.claims import Result
 from cellfold_laws.provers.sampling import Draw
 from cellfold_laws.provers.symbolic import prove_formula

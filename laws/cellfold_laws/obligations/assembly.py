@@ -8,8 +8,9 @@ from cellfold.plan.assembly import Assembly, Move, plan_concat, plan_pad, plan_p
 from cellfold.plan.layout import Selection, plan_set_slice
 from cellfold.plan.shapes import MAX_SPAN
 from cellfold.plan.views import View, whole
-from cellfold_laws.obligations.harness import calls
-from cellfold_laws.obligations.harness.plans import (
+from cellfold_laws.generators import layout_calls
+from cellfold_laws.obligations.common.call_tests import sample_cells, sample_outcomes
+from cellfold_laws.obligations.common.plan_proofs import (
     SCOPE,
     Facts,
     any_shape,
@@ -17,7 +18,6 @@ from cellfold_laws.obligations.harness.plans import (
     prove_cells,
     prove_outcomes,
 )
-from cellfold_laws.obligations.harness.runs import sample_cells, sample_outcomes
 from cellfold_laws.provers.claims import Given
 from cellfold_spec import assembly as spec
 from cellfold_spec.cells import changed
@@ -112,10 +112,10 @@ for _law, _mode, _ranks in (
     _arguments = functools.partial(_any_padding, (_mode,))
     prove_cells(_law, _arguments, _pad, in_boxes(_around_source), ranks=_ranks)
 
-sample_outcomes(*_SET_SLICE, calls.set_slice)
-sample_outcomes(*_CONCAT, calls.concat)
-sample_outcomes(spec.pad_shape, spec.pad_error, calls.pad, calls.pad_edge)
-sample_cells(spec.set_slice_cell, calls.set_slice)
-sample_cells(spec.concat_cell, calls.concat)
-sample_cells(spec.pad_cell, calls.pad)
-sample_cells(spec.pad_edge_cell, calls.pad_edge)
+sample_outcomes(*_SET_SLICE, layout_calls.set_slice)
+sample_outcomes(*_CONCAT, layout_calls.concat)
+sample_outcomes(spec.pad_shape, spec.pad_error, layout_calls.pad, layout_calls.pad_edge)
+sample_cells(spec.set_slice_cell, layout_calls.set_slice)
+sample_cells(spec.concat_cell, layout_calls.concat)
+sample_cells(spec.pad_cell, layout_calls.pad)
+sample_cells(spec.pad_edge_cell, layout_calls.pad_edge)

@@ -16,9 +16,8 @@ from cellfold.engine import memory
 from cellfold.plan import elements
 from cellfold.plan.shapes import require_fit
 from cellfold.plan.views import offset_at, whole
-from cellfold_laws.obligations import Law, property_test, z3_proof
-from cellfold_laws.obligations.harness.calls import Care, Pick
-from cellfold_laws.obligations.harness.operands import (
+from cellfold_laws.generators.calls import Care, Pick
+from cellfold_laws.generators.operands import (
     ANYHOW,
     DTYPES,
     arrays,
@@ -26,15 +25,16 @@ from cellfold_laws.obligations.harness.operands import (
     engine,
     shapes,
 )
-from cellfold_laws.obligations.harness.outcomes import outcome_of
-from cellfold_laws.obligations.harness.plans import (
+from cellfold_laws.obligations import Law, property_test, z3_proof
+from cellfold_laws.obligations.common.call_tests import INT64, counting
+from cellfold_laws.obligations.common.outcomes import outcome_of
+from cellfold_laws.obligations.common.plan_proofs import (
     SCOPE,
     Facts,
     any_shape,
     call_with,
     prove_outcomes,
 )
-from cellfold_laws.obligations.harness.runs import INT64, counting
 from cellfold_laws.provers.claims import Given
 from cellfold_laws.provers.sampling import Draw
 from cellfold_spec import constructors as spec

@@ -9,25 +9,25 @@ import cellfold as cf
 import cellfold_spec
 from cellfold.plan.elements import common_shape
 from cellfold.plan.index_maps import stretched
+from cellfold_laws.generators import calls, element_calls
+from cellfold_laws.generators.calls import Call, Care, Pick
+from cellfold_laws.generators.operands import ANYHOW, DTYPES, NUMBERS, edges, shapes
 from cellfold_laws.obligations import crosshair_proof, property_test, z3_proof
-from cellfold_laws.obligations.harness import calls
-from cellfold_laws.obligations.harness.calls import Call, Care, Pick
-from cellfold_laws.obligations.harness.operands import ANYHOW, DTYPES, NUMBERS, edges, shapes
-from cellfold_laws.obligations.harness.outcomes import error_of, refusal_of
-from cellfold_laws.obligations.harness.plans import (
+from cellfold_laws.obligations.common.call_tests import (
+    FEW,
+    counting,
+    run_anyhow,
+    sample_bits,
+    sample_outcomes,
+)
+from cellfold_laws.obligations.common.outcomes import error_of, refusal_of
+from cellfold_laws.obligations.common.plan_proofs import (
     SCOPE,
     Facts,
     accepted,
     any_shape,
     call_with,
     prove_outcomes,
-)
-from cellfold_laws.obligations.harness.runs import (
-    FEW,
-    counting,
-    run_anyhow,
-    sample_bits,
-    sample_outcomes,
 )
 from cellfold_laws.provers.claims import Given
 from cellfold_laws.provers.sampling import Draw
@@ -53,7 +53,7 @@ def _common(left: Shape, right: Shape, capacity: int) -> Shape:
 
 _OUTCOMES = spec.elementwise_shape, spec.elementwise_error
 prove_outcomes(_OUTCOMES, _any_pair, _common, ranks=(2, 3, 4), crosshair=(1, 1, 1))
-sample_outcomes(*_OUTCOMES, calls.combine)
+sample_outcomes(*_OUTCOMES, element_calls.combine)
 
 
 @z3_proof(spec.elementwise_cell, SCOPE, rank=(2, 3, 4))
@@ -68,7 +68,7 @@ def _(given: Given, rank: int) -> Any:
 
 @property_test(spec.elementwise_cell, f"every cell of the operation's result; {ANYHOW}", FEW)
 def _(draw: Draw) -> bool:
-    call = draw(calls.calls([calls.combine], Care.VALID), "call")
+    call = draw(calls.calls([element_calls.combine], Care.VALID), "call")
     call.run = lambda on, a, b: on.combine(a, b, lambda x, y: x * 2**32 + y)
     result = run_anyhow(draw, call, [counting(shape) for shape in call.operands]).numpy()
     assume(result.size > 0)
@@ -93,7 +93,9 @@ def _unary(pick: Pick, shape: Shape) -> Call:
 
 def _binary(pick: Pick, shape: Shape) -> Call:
     name = pick.among(_BINARY)
-    return Call(name, [shape, calls.partner(pick, shape)], lambda on, *xs: getattr(on, name)(*xs))
+    return Call(
+        name, [shape, element_calls.partner(pick, shape)], lambda on, *xs: getattr(on, name)(*xs)
+    )
 
 
 def _with_number(pick: Pick, shape: Shape) -> Call:
@@ -107,13 +109,13 @@ def _with_number(pick: Pick, shape: Shape) -> Call:
 
 
 def _where(pick: Pick, shape: Shape) -> Call:
-    operands = [shape, calls.partner(pick, shape)]
+    operands = [shape, element_calls.partner(pick, shape)]
     return Call("where", operands, lambda on, a, b: on.where(on.less(a, b), a, b))
 
 
 _OPERATORS = (_binary, _binary, _binary, _unary, _with_number, _where)
 sample_bits(spec.elementwise_bits, _OPERATORS, DTYPES, (30, 200, 3000))
-sample_bits(spec.elementwise_bits, calls.MAPS, NUMBERS, (10, 50, 1000))
+sample_bits(spec.elementwise_bits, element_calls.MAPS, NUMBERS, (10, 50, 1000))
 
 
 @property_test(

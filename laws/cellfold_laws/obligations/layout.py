@@ -5,16 +5,16 @@ from typing import Any
 from cellfold.plan import layout as plans
 from cellfold.plan.assembly import Assembly, plan_stretch
 from cellfold.plan.views import whole
-from cellfold_laws.obligations.harness import calls
-from cellfold_laws.obligations.harness.operands import DTYPES
-from cellfold_laws.obligations.harness.plans import (
+from cellfold_laws.generators import layout_calls
+from cellfold_laws.generators.operands import DTYPES
+from cellfold_laws.obligations.common.call_tests import sample_bits, sample_cells, sample_outcomes
+from cellfold_laws.obligations.common.plan_proofs import (
     Facts,
     any_shape,
     prove_cells,
     prove_outcomes,
     prove_selection,
 )
-from cellfold_laws.obligations.harness.runs import sample_bits, sample_cells, sample_outcomes
 from cellfold_laws.provers.claims import Given
 from cellfold_spec import layout as spec
 from cellfold_spec.shapes import Shape
@@ -83,14 +83,19 @@ prove_cells(spec.broadcast_to_cell, _and_target, _broadcast, ranks=(2, 3, 4))
 prove_selection(spec.upsample_cell, _SCALE, _upsample, ranks=(3, 4, 6), anywhere=_among_repeats)
 
 for _drawer, _shape_law, _error_law, _cell_law in (
-    (calls.reshape, spec.reshape_shape, spec.reshape_error, spec.reshape_cell),
-    (calls.transpose, spec.transpose_shape, spec.transpose_error, spec.transpose_cell),
-    (calls.flip, spec.flip_shape, spec.flip_error, spec.flip_cell),
-    (calls.slice, spec.slice_shape, spec.slice_error, spec.slice_cell),
-    (calls.broadcast_to, spec.broadcast_to_shape, spec.broadcast_to_error, spec.broadcast_to_cell),
-    (calls.upsample, spec.upsample_shape, spec.upsample_error, spec.upsample_cell),
+    (layout_calls.reshape, spec.reshape_shape, spec.reshape_error, spec.reshape_cell),
+    (layout_calls.transpose, spec.transpose_shape, spec.transpose_error, spec.transpose_cell),
+    (layout_calls.flip, spec.flip_shape, spec.flip_error, spec.flip_cell),
+    (layout_calls.slice, spec.slice_shape, spec.slice_error, spec.slice_cell),
+    (
+        layout_calls.broadcast_to,
+        spec.broadcast_to_shape,
+        spec.broadcast_to_error,
+        spec.broadcast_to_cell,
+    ),
+    (layout_calls.upsample, spec.upsample_shape, spec.upsample_error, spec.upsample_cell),
 ):
     sample_outcomes(_shape_law, _error_law, _drawer)
     sample_cells(_cell_law, _drawer)
 
-sample_bits(spec.layout_keeps_bits, calls.LAYOUT, DTYPES, (30, 200, 3000))
+sample_bits(spec.layout_keeps_bits, layout_calls.LAYOUT, DTYPES, (30, 200, 3000))

@@ -7,8 +7,8 @@ import numpy as np
 from hypothesis import strategies
 
 import cellfold as cf
+from cellfold_laws.generators.operands import engine
 from cellfold_laws.obligations import property_test
-from cellfold_laws.obligations.harness.operands import engine
 from cellfold_laws.obligations.transcendental import NARROW_FLOATS
 from cellfold_laws.provers.sampling import Draw
 from cellfold_spec import normalization as spec

@@ -13,10 +13,10 @@ import cellfold as cf
 from cellfold.ir import buffer_program as buffers
 from cellfold.program import Lowered
 from cellfold.program.bufferize import Policy
-from cellfold_laws.obligations import obligation, property_test
-from cellfold_laws.obligations.harness import calls, programs
-from cellfold_laws.obligations.harness.calls import Care, Pick
-from cellfold_laws.obligations.harness.operands import (
+from cellfold_laws.generators import calls, element_calls, program_calls
+from cellfold_laws.generators.calls import Care, Pick
+from cellfold_laws.generators.functions import Function, functions
+from cellfold_laws.generators.operands import (
     DTYPES,
     NUMBERS,
     arrays,
@@ -24,13 +24,14 @@ from cellfold_laws.obligations.harness.operands import (
     engine,
     shapes,
 )
-from cellfold_laws.obligations.harness.outcomes import (
-    error_of,
-    refusal_of,
-)
-from cellfold_laws.obligations.harness.runs import (
+from cellfold_laws.obligations import obligation, property_test
+from cellfold_laws.obligations.common.call_tests import (
     draw_operands,
     sample_bits_on,
+)
+from cellfold_laws.obligations.common.outcomes import (
+    error_of,
+    refusal_of,
 )
 from cellfold_laws.provers.claims import Result
 from cellfold_laws.provers.sampling import Draw
@@ -46,11 +47,15 @@ _SHAPES = shapes(range(4), 40).filter(lambda shape: 0 not in shape)
 
 
 sample_bits_on(
-    spec.get_and_set_touch_one_cell, [programs.get, programs.set], _SHAPES, DTYPES, "every dtype"
+    spec.get_and_set_touch_one_cell,
+    [program_calls.get, program_calls.set],
+    _SHAPES,
+    DTYPES,
+    "every dtype",
 )
 sample_bits_on(
     spec.map_reduce_is_the_fold,
-    [programs.map_reduce],
+    [program_calls.map_reduce],
     _SHAPES,
     st.sampled_from([np.dtype(name) for name in ("float32", "int64", "float16")]),
     "maps with division and remainder; float32, float16 and int64",
@@ -61,8 +66,8 @@ sample_bits_on(
 def _(draw: Draw) -> bool:
     shape = draw(shapes(range(3), 12), "shape")
     loops = draw(st.sampled_from([shape, shape[::-1], (math.prod(shape),), (2, *shape)]), "loops")
-    axes = programs.affine_map(Pick(draw, Care.VALID), len(loops), shape)
-    out_map = programs.as_function(draw(st.just(axes), "map"))
+    axes = program_calls.affine_map(Pick(draw, Care.VALID), len(loops), shape)
+    out_map = program_calls.as_function(draw(st.just(axes), "map"))
 
     def function(x: Any) -> Any:
         options: Any = {"shape": shape, "loops": loops, "out_map": out_map, "maps": [lambda *_: ()]}
@@ -77,14 +82,14 @@ def _arrays(results: Sequence[Any]) -> list[Array]:
     return [np.array(result) for result in results]
 
 
-def _lowered(draw: Draw) -> tuple[programs.Function, Lowered]:
-    function, policy = draw(programs.functions(), "function"), draw(st.sampled_from(POLICIES))
+def _lowered(draw: Draw) -> tuple[Function, Lowered]:
+    function, policy = draw(functions(), "function"), draw(st.sampled_from(POLICIES))
     return function, cf.bufferize(cf.trace(function, *function.inputs), policy=policy)
 
 
 @property_test(spec.trace_keeps_bits, _GENERATED, (8, 20, 500))
 def _(draw: Draw) -> bool:
-    function = draw(programs.functions(), "function")
+    function = draw(functions(), "function")
     meaning = spec_results(cf.trace(function, *function.inputs), function.inputs)
     return spec.trace_keeps_bits(_arrays(function(*function.inputs)), meaning)
 
@@ -93,7 +98,10 @@ def _(draw: Draw) -> bool:
     spec.trace_keeps_bits, "single maps, folds and products; every number dtype", (20, 60, 1500)
 )
 def _(draw: Draw) -> bool:
-    drawers, shape = (*calls.FOLDS, *calls.MAPS, programs.matmul), draw(_SHAPES.filter(len))
+    drawers, shape = (
+        (*element_calls.FOLDS, *element_calls.MAPS, program_calls.matmul),
+        draw(_SHAPES.filter(len)),
+    )
     call = draw(calls.calls(drawers, Care.VALID, shape), "call")
     operands = draw_operands(draw, call, NUMBERS)
     function = functools.partial(call.run, cf)
@@ -147,7 +155,7 @@ def _(draw: Draw) -> bool:
 
 @property_test(spec.calls_share_no_memory, _GENERATED, (8, 15, 300))
 def _(draw: Draw) -> bool:
-    function = draw(programs.functions(4), "function")
+    function = draw(functions(4), "function")
     compiled, inputs = cf.compile(lambda *xs: [*function(*xs), *xs]), _arrays(function.inputs)
     results = compiled(*inputs)
     after, before = _arrays(inputs), _arrays([*function.inputs, *results])

@@ -3,10 +3,11 @@
 from typing import Any
 
 from cellfold.plan.elements import Reduction, plan_reduce
+from cellfold_laws.generators import element_calls
+from cellfold_laws.generators.operands import NUMBERS
 from cellfold_laws.obligations import z3_proof
-from cellfold_laws.obligations.harness import calls
-from cellfold_laws.obligations.harness.operands import NUMBERS
-from cellfold_laws.obligations.harness.plans import (
+from cellfold_laws.obligations.common.call_tests import sample_bits, sample_outcomes
+from cellfold_laws.obligations.common.plan_proofs import (
     SCOPE,
     Facts,
     accepted,
@@ -14,7 +15,6 @@ from cellfold_laws.obligations.harness.plans import (
     call_with,
     prove_outcomes,
 )
-from cellfold_laws.obligations.harness.runs import sample_bits, sample_outcomes
 from cellfold_laws.provers.claims import Given
 from cellfold_spec import reductions as spec
 from cellfold_spec.shapes import Shape, position
@@ -30,8 +30,8 @@ def _reduce(shape: Shape, axis: int, capacity: int) -> Reduction:
 
 _OUTCOMES = spec.reduce_shape, spec.reduce_error
 prove_outcomes(_OUTCOMES, _any_axis, _reduce, ranks=(3, 4, 6), crosshair=(1, 2, 2))
-sample_outcomes(*_OUTCOMES, calls.reduce_axis)
-sample_bits(spec.reduction_is_a_left_fold, calls.FOLDS, NUMBERS, (20, 120, 2000))
+sample_outcomes(*_OUTCOMES, element_calls.reduce_axis)
+sample_bits(spec.reduction_is_a_left_fold, element_calls.FOLDS, NUMBERS, (20, 120, 2000))
 
 
 @z3_proof(spec.reduce_cell, SCOPE, rank=(3, 4, 6))

@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 
 import cellfold as cf
 from cellfold.plan import index_maps
+from cellfold_laws.generators import calls, element_calls, layout_calls
+from cellfold_laws.generators.calls import Call, Care, Drawer, Pick
+from cellfold_laws.generators.operands import DTYPES, NUMBERS
 from cellfold_laws.obligations import Law, property_test, z3_proof
-from cellfold_laws.obligations.harness import calls
-from cellfold_laws.obligations.harness.calls import Call, Care, Drawer, Pick
-from cellfold_laws.obligations.harness.operands import DTYPES, NUMBERS
-from cellfold_laws.obligations.harness.outcomes import result_of
-from cellfold_laws.obligations.harness.runs import counting, defined, draw_operands
+from cellfold_laws.obligations.common.call_tests import counting, defined, draw_operands
+from cellfold_laws.obligations.common.outcomes import result_of
 from cellfold_laws.provers.claims import Given
 from cellfold_laws.provers.sampling import Draw
 from cellfold_laws.validation.concrete import spec_results
@@ -142,17 +142,19 @@ def _sample(law: Law, drawer: Drawer, dtypes: Any) -> None:
         return law(expected, *spec_results(program, operands))
 
 
-_sample(spec.rewrite_broadcast_to, calls.broadcast_to, DTYPES)
-_sample(spec.rewrite_set_slice, calls.set_slice, DTYPES)
-_sample(spec.rewrite_gather, calls.gather, DTYPES)
+_sample(spec.rewrite_broadcast_to, layout_calls.broadcast_to, DTYPES)
+_sample(spec.rewrite_set_slice, layout_calls.set_slice, DTYPES)
+_sample(spec.rewrite_gather, layout_calls.gather, DTYPES)
 _sample(spec.rewrite_subscript, _subscript, DTYPES)
-_sample(spec.rewrite_apply_indexed, calls.apply_indexed, NUMBERS)
+_sample(spec.rewrite_apply_indexed, element_calls.apply_indexed, NUMBERS)
 _sample(spec.rewrite_matmul_grads, _gradient, NUMBERS)
 
 
 @property_test(spec.rewrites_keep_refusals, "arguments on and past each limit", (30, 100, 3000))
 def _(draw: Draw) -> bool:
-    call = draw(calls.calls(calls.EVERY, draw(st.sampled_from([Care.NEAR, Care.HUGE]))), "call")
+    call = draw(
+        calls.calls(element_calls.EVERY, draw(st.sampled_from([Care.NEAR, Care.HUGE]))), "call"
+    )
     operands, run = [counting(it).astype(np.float32) for it in call.operands], call.run
     with cf.context(engine="inline"):
         eager = result_of(lambda: run(cf, *operands).shape)

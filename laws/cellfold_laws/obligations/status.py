@@ -12,10 +12,11 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 import cellfold as cf
 import cellfold_spec
 from cellfold.base import dtypes
+from cellfold_laws.generators.calls import Call, Care, calls
+from cellfold_laws.generators.element_calls import EVERY, FOLDS, MAPS
+from cellfold_laws.generators.operands import arrays, plans, shapes, sometimes
 from cellfold_laws.obligations import obligation, property_test
-from cellfold_laws.obligations.harness.calls import EVERY, FOLDS, MAPS, Call, Care, calls
-from cellfold_laws.obligations.harness.operands import arrays, plans, shapes, sometimes
-from cellfold_laws.obligations.harness.outcomes import error_of, problem_of
+from cellfold_laws.obligations.common.outcomes import error_of, problem_of, state_of
 from cellfold_laws.provers import sampling
 from cellfold_laws.provers.claims import Result
 from cellfold_laws.provers.sampling import Draw, drawing
@@ -32,12 +33,6 @@ _CASES = (20, 80, 1000)
 
 def _sticky(**more: Any) -> Any:
     return cf.context(errors="sticky", **more)
-
-
-def _state(tensor: cf.Tensor) -> State:
-    cleared, error = tensor.check()
-    problem = None if error is None else problem_of(error)
-    return State(cleared.numpy(), tensor.workers, problem, tensor.fill)
 
 
 def _raised(attempt: Callable[[], Any]) -> Problem | None:
@@ -63,7 +58,7 @@ def _attempt(draw: Draw, call: Call, failing: bool) -> tuple[list[State], list[c
     ]
     states, tensors = [state for state, _ in pairs], [tensor for _, tensor in pairs]
     with _sticky():
-        return states, tensors, _state(call.run(cf, *tensors))
+        return states, tensors, state_of(call.run(cf, *tensors))
 
 
 class _Watched:
@@ -196,7 +191,7 @@ class Histories(RuleBasedStateMachine):
 
     @invariant()
     def follows_the_model(self) -> None:
-        model, seen = [state for state, _ in self.made], [_state(it) for _, it in self.made]
+        model, seen = [state for state, _ in self.made], [state_of(it) for _, it in self.made]
         assert spec.histories_follow_the_model(model, seen)
 
 

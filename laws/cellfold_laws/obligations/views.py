@@ -2,15 +2,15 @@
 
 from cellfold.plan.layout import Selection, plan_gather
 from cellfold.plan.views import View
-from cellfold_laws.obligations.harness import calls
-from cellfold_laws.obligations.harness.plans import (
+from cellfold_laws.generators import layout_calls
+from cellfold_laws.obligations.common.call_tests import sample_cells, sample_outcomes
+from cellfold_laws.obligations.common.plan_proofs import (
     SCOPE,
     Facts,
     any_shape,
     prove_outcomes,
     prove_selection,
 )
-from cellfold_laws.obligations.harness.runs import sample_cells, sample_outcomes
 from cellfold_laws.provers.claims import Given
 from cellfold_spec import views as spec
 from cellfold_spec.shapes import Shape
@@ -38,5 +38,5 @@ prove_outcomes(
     (spec.gather_shape, spec.gather_error), _any_view, _gather, ranks=(1, 2, 3), scope=_VIEWS
 )
 prove_selection(spec.gather_cell, _any_view, _gather, ranks=(1, 2, 3), scope=_VIEWS)
-sample_outcomes(spec.gather_shape, spec.gather_error, calls.gather)
-sample_cells(spec.gather_cell, calls.gather)
+sample_outcomes(spec.gather_shape, spec.gather_error, layout_calls.gather)
+sample_cells(spec.gather_cell, layout_calls.gather)

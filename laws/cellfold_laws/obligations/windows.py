@@ -1,14 +1,14 @@
 """Obligations for `cellfold_spec.windows`."""
 
 from cellfold.plan import index_maps
+from cellfold_laws.generators import program_calls
+from cellfold_laws.generators.operands import DTYPES, NUMBERS, shapes
 from cellfold_laws.obligations import z3_proof
-from cellfold_laws.obligations.harness import programs
-from cellfold_laws.obligations.harness.operands import DTYPES, NUMBERS, shapes
-from cellfold_laws.obligations.harness.outcomes import (
-    result_of,
-)
-from cellfold_laws.obligations.harness.runs import (
+from cellfold_laws.obligations.common.call_tests import (
     sample_bits_on,
+)
+from cellfold_laws.obligations.common.outcomes import (
+    result_of,
 )
 from cellfold_laws.provers.claims import Given
 from cellfold_spec import windows as spec
@@ -49,7 +49,9 @@ def _(given: Given) -> bool:
 
 
 _IMAGES = shapes(range(3, 5), 100)
-sample_bits_on(spec.conv2d_is_the_fold, [programs.conv2d], _IMAGES, NUMBERS, "every number dtype")
 sample_bits_on(
-    spec.max_pool2d_is_the_maximum, [programs.max_pool2d], _IMAGES, DTYPES, "every dtype"
+    spec.conv2d_is_the_fold, [program_calls.conv2d], _IMAGES, NUMBERS, "every number dtype"
+)
+sample_bits_on(
+    spec.max_pool2d_is_the_maximum, [program_calls.max_pool2d], _IMAGES, DTYPES, "every dtype"
 )

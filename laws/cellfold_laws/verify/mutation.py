@@ -14,7 +14,7 @@ from pathlib import Path
 from cellfold.backend import cache
 from cellfold.engine.settings import usable_cores
 from cellfold_laws.mutants import Mutant
-from cellfold_laws.verify import catalogue, runner
+from cellfold_laws.verify import inventory, runner
 from cellfold_laws.verify.evidence import Trial
 
 
@@ -62,7 +62,7 @@ def _killers(mutant: Mutant, methods: Sequence[str], effort: str, seed: int) -> 
         raise LookupError("the edited copy is not the one that was imported")
     return [
         entry.name
-        for entry in catalogue.select([], methods)
+        for entry in inventory.select([], methods)
         if entry.name in mutant.laws
         and any(
             evidence.verdict == "refuted"

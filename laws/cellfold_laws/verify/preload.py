@@ -2,6 +2,6 @@
 
 import crosshair.core_and_libs  # noqa: F401
 
-from cellfold_laws import obligations
+from cellfold_laws.verify import inventory
 
-obligations.load()
+inventory.all_obligations()

@@ -15,24 +15,27 @@ from hypothesis.configuration import set_hypothesis_home_dir
 
 from cellfold.backend import cache
 from cellfold.engine.settings import usable_cores
-from cellfold_laws import obligations
 from cellfold_laws.obligations import Obligation
 from cellfold_laws.provers.claims import Result, describe
-from cellfold_laws.verify.catalogue import Entry
 from cellfold_laws.verify.evidence import Evidence, Judgement
+from cellfold_laws.verify.inventory import Entry, all_obligations
 
 _SECONDS = {"quick": 900, "default": 900, "deep": 7200}
 """The time-out behind the solvers' own limits. Only a hang should reach it."""
 
 
+def _alike(law: str, template: str) -> list[Obligation]:
+    """These name an obligation in another process, whatever order its modules were imported in."""
+    return [it for it in all_obligations() if (it.law, it.template) == (law, template)]
+
+
 def _serve(channel: Any, effort: str, seed: int) -> None:
     set_hypothesis_home_dir(cache.folder() / "hypothesis")  # Not in the user's folder.
-    duties = obligations.load()
     try:
         while True:
-            law, place = channel.recv()
+            law, template, place = channel.recv()
             try:
-                result = [duty for duty in duties if duty.law == law][place].run(effort, seed)
+                result = _alike(law, template)[place].run(effort, seed)
             except Exception as error:
                 result = Result("inconclusive", f"the obligation raised {describe(error)}")
             channel.send(result)
@@ -52,8 +55,7 @@ class _Process:
         theirs.close()
 
     def begin(self, duty: Obligation) -> None:
-        siblings = [other for other in obligations.load() if other.law == duty.law]
-        self.channel.send((duty.law, siblings.index(duty)))
+        self.channel.send((duty.law, duty.template, _alike(duty.law, duty.template).index(duty)))
         self.duty, self.started = duty, time.monotonic()
 
     def evidence(self) -> Evidence | None:

@@ -10,7 +10,7 @@ from cellfold.plan import bands as shipped
 from cellfold.plan.banding import band_view, view_keeps_bands
 from cellfold.plan.views import View, offset_at
 from cellfold_laws.obligations import crosshair_proof, property_test, z3_proof
-from cellfold_laws.obligations.harness.plans import every
+from cellfold_laws.obligations.common.plan_proofs import every
 from cellfold_laws.provers.claims import Given
 from cellfold_laws.provers.sampling import Draw
 from cellfold_spec import bands as spec

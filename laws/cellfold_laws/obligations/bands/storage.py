@@ -4,10 +4,8 @@ import numpy as np
 from hypothesis import strategies as st
 
 import cellfold as cf
-from cellfold_laws.obligations import property_test
-from cellfold_laws.obligations.bands.geometry import ranges_of, tree_of
-from cellfold_laws.obligations.harness import calls
-from cellfold_laws.obligations.harness.operands import (
+from cellfold_laws.generators import calls, element_calls
+from cellfold_laws.generators.operands import (
     DTYPES,
     NUMBERS,
     arrays,
@@ -16,7 +14,9 @@ from cellfold_laws.obligations.harness.operands import (
     plans,
     shapes,
 )
-from cellfold_laws.obligations.harness.runs import counting, defined, draw_operands
+from cellfold_laws.obligations import property_test
+from cellfold_laws.obligations.bands.geometry import ranges_of, tree_of
+from cellfold_laws.obligations.common.call_tests import counting, defined, draw_operands
 from cellfold_laws.provers.sampling import Draw
 from cellfold_spec import bands as spec
 from cellfold_spec.bands import Rows
@@ -54,7 +54,7 @@ def _(draw: Draw) -> bool:
     (30, 200, 3000),
 )
 def _(draw: Draw) -> bool:
-    call = draw(calls.calls(calls.EVERY, calls.Care.VALID), "call")
+    call = draw(calls.calls(element_calls.EVERY, calls.Care.VALID), "call")
     operands = draw_operands(draw, call, NUMBERS)
     defined(call, operands)
     with cf.context(engine="inline", workers=1):

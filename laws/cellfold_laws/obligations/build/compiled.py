@@ -10,9 +10,9 @@ import cellfold as cf
 from cellfold.backend import processor
 from cellfold.execute.products import build_tasks
 from cellfold.plan.tiles import TILES, Tiles
+from cellfold_laws.generators.operands import engine
+from cellfold_laws.generators.products import operands, valid_shapes
 from cellfold_laws.obligations import property_test
-from cellfold_laws.obligations.harness.operands import engine
-from cellfold_laws.obligations.harness.products import operands, valid_shapes
 from cellfold_laws.provers.sampling import Draw
 from cellfold_spec.arithmetic import accumulator, array_of, values_of
 from cellfold_spec.build import (

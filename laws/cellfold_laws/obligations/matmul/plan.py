@@ -4,7 +4,7 @@ import functools
 
 from cellfold.plan.matmul import plan_matmul
 from cellfold_laws.obligations import Law, crosshair_proof, z3_proof
-from cellfold_laws.obligations.harness.outcomes import result_of
+from cellfold_laws.obligations.common.outcomes import result_of
 from cellfold_laws.provers.claims import Given
 from cellfold_spec.law import Refusal
 from cellfold_spec.matmul import (

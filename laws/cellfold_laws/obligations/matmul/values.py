@@ -8,16 +8,16 @@ from hypothesis import strategies as st
 
 import cellfold as cf
 from cellfold.engine.memory import capacity
-from cellfold_laws.obligations import Law, property_test
-from cellfold_laws.obligations.harness import products
-from cellfold_laws.obligations.harness.operands import engine
-from cellfold_laws.obligations.harness.outcomes import (
-    result_of,
-)
-from cellfold_laws.obligations.harness.products import (
+from cellfold_laws.generators import products
+from cellfold_laws.generators.operands import engine
+from cellfold_laws.generators.products import (
     any_shapes,
     operands,
     valid_shapes,
+)
+from cellfold_laws.obligations import Law, property_test
+from cellfold_laws.obligations.common.outcomes import (
+    result_of,
 )
 from cellfold_laws.obligations.matmul.plan import planned
 from cellfold_laws.provers.sampling import Draw

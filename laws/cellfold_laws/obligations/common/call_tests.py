@@ -11,11 +11,12 @@ from hypothesis import strategies as st
 import cellfold as cf
 import cellfold_spec
 from cellfold.engine import memory
+from cellfold_laws.generators.calls import Call, Care, Drawer, calls
+from cellfold_laws.generators.layout_calls import PAD_VALUE
+from cellfold_laws.generators.operands import ANYHOW, disguised, engine
 from cellfold_laws.obligations import Bound, Law, property_test
-from cellfold_laws.obligations.harness.calls import PAD_VALUE, Call, Care, Drawer, calls
-from cellfold_laws.obligations.harness.operands import ANYHOW, arrays, disguised, engine
-from cellfold_laws.obligations.harness.outcomes import outcome_of
-from cellfold_laws.obligations.harness.plans import call_with
+from cellfold_laws.obligations.common.outcomes import outcome_of
+from cellfold_laws.obligations.common.plan_proofs import call_with
 from cellfold_laws.provers.sampling import Draw
 from cellfold_spec.cells import Array, Origin, indices
 from cellfold_spec.law import NotApplicable, Refused, assume
@@ -76,8 +77,7 @@ def sample_cells(law: Law, drawer: Drawer) -> None:
 
 
 def draw_operands(draw: Draw, call: Call, dtypes: st.SearchStrategy[np.dtype]) -> list[Array]:
-    dtype = draw(dtypes, "dtype")
-    return [draw(arrays(shape, dtype), "operand") for shape in call.operands]
+    return call.arrays(draw, draw(dtypes, "dtype"))
 
 
 def sample_bits(

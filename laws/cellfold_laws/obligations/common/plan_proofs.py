@@ -17,7 +17,7 @@ from cellfold.plan.assembly import Assembly, Move
 from cellfold.plan.layout import Selection
 from cellfold.plan.views import offset_at
 from cellfold_laws.obligations import Bound, Law, crosshair_proof, z3_proof
-from cellfold_laws.obligations.harness.outcomes import outcome_of
+from cellfold_laws.obligations.common.outcomes import outcome_of
 from cellfold_laws.provers.claims import Given
 from cellfold_laws.provers.integers import Int
 from cellfold_spec.cells import Origin

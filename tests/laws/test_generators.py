@@ -7,10 +7,10 @@ from hypothesis import Phase, find, settings
 
 import cellfold as cf
 import cellfold_spec as spec
-from cellfold_laws.obligations.harness import calls
-from cellfold_laws.obligations.harness.calls import Care
-from cellfold_laws.obligations.harness.operands import arrays, plans, shapes
-from cellfold_laws.obligations.harness.runs import counting
+from cellfold_laws.generators import calls, element_calls, layout_calls
+from cellfold_laws.generators.calls import Care
+from cellfold_laws.generators.operands import arrays, plans, shapes
+from cellfold_laws.obligations.common.call_tests import counting
 
 SEARCH = settings(max_examples=1000, database=None, derandomize=True, phases=[Phase.generate])
 
@@ -49,8 +49,8 @@ def test_plans_reach_cuts_that_no_halving_makes():
     assert reaches(plans((2, 9, 3)), lambda plan: plan.ranges not in halvings)
 
 
-@pytest.mark.parametrize("drawer", calls.EVERY)
+@pytest.mark.parametrize("drawer", element_calls.EVERY)
 def test_calls_reach_results_and_refusals(drawer):
     assert reaches(calls.calls([drawer], Care.VALID), lambda call: (cells_of(call) or 0) > 8)
-    if drawer not in (calls.copy, calls.apply, calls.apply_indexed):
+    if drawer not in (layout_calls.copy, element_calls.apply, element_calls.apply_indexed):
         assert reaches(calls.calls([drawer], Care.NEAR), lambda call: cells_of(call) is None)

@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import cellfold as cf
 from cellfold.base.errors import CellfoldError
 from cellfold_spec.law import Refusal
 from cellfold_spec.problems import Outcome, Problem
+from cellfold_spec.status import State
 
 T = TypeVar("T")
 
@@ -17,6 +19,12 @@ def refusal_of(error: CellfoldError) -> Refusal:
 def problem_of(error: CellfoldError) -> Problem:
     shapes = tuple(vars(error)[name] for name in ("shape", "left", "right") if name in vars(error))
     return Problem(error.operation, refusal_of(error), shapes)
+
+
+def state_of(tensor: cf.Tensor) -> State:
+    cleared, error = tensor.check()
+    problem = None if error is None else problem_of(error)
+    return State(cleared.numpy(), tensor.workers, problem, tensor.fill)
 
 
 def error_of(attempt: Callable[[], object]) -> CellfoldError | None:

@@ -1,21 +1,15 @@
-"""Generated functions over tensors, in which values are shared, reused and left to die."""
+"""Generated calls of `get`, `set`, `map_reduce`, and the operations that become a map_reduce."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from hypothesis import strategies as st
 
-import cellfold as cf
-from cellfold_laws.obligations.harness import calls
-from cellfold_laws.obligations.harness.calls import Call, Care, Drawer, Pick
-from cellfold_laws.obligations.harness.operands import arrays, shapes
-from cellfold_laws.provers.sampling import Draw
-from cellfold_spec.cells import Array
+from cellfold_laws.generators.calls import Call, Pick
+from cellfold_laws.generators.element_calls import ROUNDED_BY_HALVES
+from cellfold_laws.generators.operands import shapes
 from cellfold_spec.shapes import Shape
-
-_MOST_CELLS = 150
 
 
 def _cell(pick: Pick, shape: Shape) -> tuple[Any, ...]:
@@ -95,7 +89,7 @@ def map_reduce(pick: Pick, shape: Shape) -> Call:
     rank, name = len(out + inner), pick.among(list(_COMBINERS))
     used = pick.draw(st.permutations(range(rank)))[: pick.integer(0, rank)]
     other, read = tuple((out + inner)[loop] for loop in used), affine_map(pick, rank, shape)
-    initial, turn = pick.among([0, 3, calls.ROUNDED_BY_HALVES]), pick.among([0, 0, 1, 5])
+    initial, turn = pick.among([0, 3, ROUNDED_BY_HALVES]), pick.among([0, 0, 1, 5])
 
     def run(on: Any, x: Any, y: Any) -> Any:
         return on.map_reduce(
@@ -133,75 +127,3 @@ def max_pool2d(pick: Pick, shape: Shape) -> Call:
     size, stride, padding = _window(pick, shape)
     facts = {"size": size, "stride": stride, "padding": padding}
     return Call("max_pool2d", [shape], lambda on, x: on.max_pool2d(x, **facts), **facts)
-
-
-def _drawers(shape: Shape) -> list[Drawer]:
-    """Those that take a tensor of this shape. What may be done in place comes up most."""
-    found: list[Drawer] = [subtract, calls.apply, alias, calls.reshape] * 3
-    found += [calls.transpose, calls.broadcast_to, calls.pad, calls.combine, calls.apply_indexed]
-    if shape:
-        found += [calls.flip, calls.slice, calls.concat, calls.set_slice, matmul, *calls.FOLDS]
-    if 0 not in shape:
-        found += [set, set, set, get, set_at_computed, map_reduce, calls.pad_edge, calls.gather]
-        found += [calls.upsample] * (len(shape) > 1) + [conv2d, max_pool2d] * (len(shape) in (3, 4))
-    return found
-
-
-class Function:
-    """Values are numbered as they appear: an input, a constant, or a call on earlier ones."""
-
-    def __init__(self) -> None:
-        self.inputs: list[Array] = []
-        self.steps: list[Array | tuple[Call, list[int]] | None] = []
-        self.results: list[int] = []
-
-    def __call__(self, *inputs: Any) -> list[Any]:
-        values: list[Any] = []
-        given = iter(inputs)
-        for step in self.steps:
-            if isinstance(step, tuple):
-                values.append(step[0].run(cf, *(values[number] for number in step[1])))
-            else:
-                values.append(next(given) if step is None else cf.tensor(step))
-        return [values[number] for number in self.results]
-
-    def __repr__(self) -> str:
-        return f"{dict(enumerate(self.steps))} giving {self.results} on {self.inputs}"
-
-
-@st.composite
-def functions(draw: Draw, most_steps: int = 8, dtypes: Sequence[Any] = ("float32",)) -> Function:
-    dtype, function = np.dtype(draw(st.sampled_from(dtypes))), Function()
-    known: list[Shape] = []
-
-    def add(step: Any, shape: Shape) -> int:
-        function.steps.append(step)
-        known.append(shape)
-        return len(known) - 1
-
-    def operand(shape: Shape) -> int:
-        same = [number for number, it in enumerate(known) if it == shape]
-        choice = draw(
-            st.sampled_from([*same[::-1] * 2, "input", *["literal", "splat"] * bool(known)])
-        )
-        if choice == "input":
-            function.inputs.append(draw(arrays(shape, dtype)))
-            return add(None, shape)
-        if choice == "splat":
-            return add(np.full(shape, draw(st.sampled_from([2, -0.0])), dtype), shape)
-        return add(draw(arrays(shape, dtype)), shape) if choice == "literal" else int(choice)
-
-    usable = [operand(draw(shapes(range(5), 24)))]
-    for _ in range(draw(st.sampled_from(range(most_steps, 0, -1)))):
-        first = draw(st.sampled_from(usable[:-4:-1]))
-        call = draw(st.sampled_from(_drawers(known[first])))(Pick(draw, Care.VALID), known[first])
-        with cf.context(engine="inline"):
-            shape = call.run(cf, *(np.zeros(it, dtype) for it in call.operands)).shape
-        if math.prod(shape) <= _MOST_CELLS and all(map(_is_small, call.operands)):
-            usable.append(add((call, [first, *map(operand, call.operands[1:])]), shape))
-    function.results = [usable[-1], *draw(st.lists(st.sampled_from(usable), max_size=3))]
-    return function
-
-
-def _is_small(shape: Shape) -> bool:
-    return math.prod(shape) <= 4 * _MOST_CELLS

@@ -1,4 +1,4 @@
-"""The laws, each with its statement and its obligations."""
+"""What there is to verify: the laws, each with its statement and obligations, and the mutants."""
 
 import difflib
 import fnmatch
@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from cellfold_laws import obligations
+from cellfold_laws import catalogue, mutants, obligations
 from cellfold_laws.obligations import METHODS, Law, Obligation
 from cellfold_spec.law import LAWS
 
@@ -39,8 +39,18 @@ class Entry(NamedTuple):
         )
 
 
+def all_obligations() -> list[Obligation]:
+    """Those in `obligations/`, and those that the catalogue's rows give."""
+    catalogue.load()
+    return obligations.load()
+
+
+def all_mutants() -> list[mutants.Mutant]:
+    return [*mutants.load(), *(it for row in catalogue.rows() for it in row.mutants)]
+
+
 def entries() -> list[Entry]:
-    duties = sorted(obligations.load(), key=lambda duty: METHODS.index(duty.method))
+    duties = sorted(all_obligations(), key=lambda duty: METHODS.index(duty.method))
     found = [Entry(law, [d for d in duties if d.law == name]) for name, law in LAWS.items()]
     return sorted(found, key=lambda entry: entry.area)
 

@@ -1,0 +1,1 @@
+"""Hypothesis strategies for shapes, values, layouts, calls and whole functions."""

@@ -1,0 +1,23 @@
+"""The catalogue has a row for each public operation, and each row is true to it."""
+
+import fnmatch
+
+import pytest
+
+import cellfold as cf
+from cellfold_laws import catalogue
+from cellfold_laws.provers.sampling import sample
+from cellfold_spec import LAWS
+
+NOT_OPERATIONS = {"bands", "bufferize", "compile", "context", "load", "save", "trace"}
+
+
+def test_each_public_operation_has_one_row():
+    operations = set(filter(str.islower, cf.__all__)) - NOT_OPERATIONS
+    assert sorted(row.name for row in catalogue.rows()) == sorted(operations)
+
+
+@pytest.mark.parametrize("row", catalogue.rows(), ids=lambda row: row.name)
+def test_a_row_names_real_laws_and_calls_its_own_operation(row):
+    assert [pattern for pattern in row.laws if not fnmatch.filter(LAWS, pattern)] == []
+    assert sample(lambda draw: row.case(draw)[0].name.split()[0] == row.name, 3, 0)[0] == "tested"
