@@ -1,11 +1,11 @@
 """Which kinds of fault one operation and dtype have had no telling case for, and why."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from cellfold_laws.check.catalogue import LAWS, within
-from cellfold_laws.check.probes.probe import PLAIN, THREADS, Kind
+from cellfold_laws.check.probes.probe import FAR, PLAIN, THREADS, Kind
 from cellfold_laws.check.xfail_cover import Xfails
 
 #: Why a case was not judged, or why there was none.
@@ -35,8 +35,9 @@ class Coverage:
         for kind in kinds:
             self.untold.pop(kind, None)
 
-    def leave(self, kinds: Iterable[Kind], how: str) -> None:
+    def leave(self, kinds: Collection[Kind], how: str) -> None:
         self.untold.update((kind, how) for kind in kinds if kind in self.untold)
+        self.tell(FAR.intersection(kinds) if how != SLOW else ())
 
     def hide(self, kinds: Iterable[Kind], id_: str, symptom: str, law: str) -> None:
         """A case failed as an xfail expects. That is the verdict on the kind of its own `law`."""

@@ -15,7 +15,7 @@ from cellfold_laws.check.files import encoding, vectors
 from cellfold_laws.check.judging.findings import Finding, finding, finding_id
 from cellfold_laws.check.judging.oracle import Oracle
 from cellfold_laws.check.options import CheckError, Options, flag
-from cellfold_laws.check.probes.probe import Kind
+from cellfold_laws.check.probes.probe import FAR, Kind
 from cellfold_laws.check.report import Report, Skip
 from cellfold_laws.check.suites import note_plan, suites
 from cellfold_laws.check.targets.external_program import ABILITIES
@@ -61,7 +61,11 @@ def _write(writer: vectors.Writer, options: Options) -> dict[str, Any]:
             for buffer in (buffer for call in set(case.calls) for buffer in call.buffers):
                 digests[writer.store(buffer)] = _digest(encoding.to_bytes(buffer))
     writer.finish()
-    needs = [[*suite, *kind] for suite, each in report.coverage.items() for kind in each.untold]
+    needs = [
+        [*suite, *kind]
+        for suite, each in report.coverage.items()
+        for kind in sorted(each.untold.keys() - FAR)
+    ]
     key = {"format": vectors.FORMAT, "options": options.to_json(), "skipped": report.ruled_out}
     return key | {"needs": needs, "digests": digests, "cases": cases}
 

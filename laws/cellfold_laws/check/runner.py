@@ -15,7 +15,7 @@ from cellfold_laws.check.judging.findings import Finding, finding, finding_id
 from cellfold_laws.check.judging.oracle import Oracle
 from cellfold_laws.check.options import Options
 from cellfold_laws.check.probes.arithmetic_traits import Trait
-from cellfold_laws.check.probes.probe import Probe
+from cellfold_laws.check.probes.probe import FAR, Probe
 from cellfold_laws.check.report import Report, Skip
 from cellfold_laws.check.shrinking import Failure, Investigation
 from cellfold_laws.check.suites import Suite, note_plan, suites
@@ -92,6 +92,9 @@ class _SuiteRun:
                 progress(title, done, len(plan))
         for probe in filter(self._wanted, self.pace.left):
             self._leave(probe, SLOW, _TOO_SLOW)
+        for kind in FAR:
+            if all(self.pace.is_too_long(probe) for probe in self.pace.left if kind in probe.tells):
+                self.report.coverage[self.key].tell([kind])
         if self.report.verdict != "refuted":
             self._look_past_accepted_findings()
         if progress:

@@ -83,6 +83,10 @@ class Pace:
         seconds = min(seconds, 2 * self.typical + work * rate)
         return seconds if work // probe.size[0] <= _HUGE or work / seconds >= _FAST else math.inf
 
+    def is_too_long(self, probe: Probe) -> bool:
+        """Whether it would come near the time-out, whatever the budget."""
+        return self.foresee(probe) > max(self.timeout / 4, 2 * self.typical)
+
     def batches(self, plan: Sequence[Probe]) -> Iterator[list[Probe]]:
         """Each round admits dearer probes than the last, and may use half of the time left."""
         given: Counter[str] = Counter()

@@ -21,7 +21,7 @@ from cellfold_laws.reports.terminal import show
 EXIT_CODES = {"passed": shared.OK, "refuted": shared.REFUTED, "inconclusive": shared.INCONCLUSIVE}
 TARGET_HELP = (
     "a library (numpy, torch, jax, onnxruntime, tinygrad, cellfold, any Array API module), "
-    "FILE.py:FUNC, MODULE:FUNC, LIBRARY.so:cblas_sgemm, or exec:COMMAND"
+    "FILE.py:FUNC, MODULE:FUNC, LIBRARY.so:cblas_sgemm or :sgemm_, or exec:COMMAND"
 )
 
 

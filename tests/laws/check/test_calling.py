@@ -82,12 +82,15 @@ def test_tinygrad_without_a_device_is_exit_2(cellfold, monkeypatch):
     assert "--device" in outcome.err
 
 
-def test_a_blas_with_64_bit_integers_and_a_plain_name(cellfold, examples):
-    source = (examples / "sgemm.c").read_text().replace("int ", "long ")
+@pytest.mark.parametrize("name", ["cblas_sgemm", "packed_sgemm_64"])
+def test_a_blas_with_64_bit_integers(cellfold, examples, name):
+    source = (
+        (examples / "sgemm.c").read_text().replace("int ", "long ").replace("cblas_sgemm", name)
+    )
     subprocess.run(
         ["cc", *SHARED, "-xc", "-", "-o", "wide.so"], input=source, text=True, check=True
     )
-    assert cellfold("check", "./wide.so:cblas_sgemm", *SMALL).code == 0
+    assert cellfold("check", f"./wide.so:{name}", *SMALL).code == 0
 
 
 @pytest.mark.parametrize(

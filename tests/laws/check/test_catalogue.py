@@ -11,7 +11,9 @@ def page():
     lines = [
         "# The checker's laws",
         "",
-        "A finding's id is `OP/DTYPE/LAW`. See [the checker](checker.md).",
+        "The id `sum/bfloat16/accumulator_is_wide` says that a bfloat16 sum broke the law",
+        "`accumulator_is_wide`. Every id reads `OP/DTYPE/LAW`. A cell is an output element.",
+        "A flag in the last column tells [the checker](checker.md) to send no such input.",
     ]
     for level in LEVELS:
         lines += ["", f"## {level}", "", "| Law | Statement | Ruled out by |", "|---|---|---|"]

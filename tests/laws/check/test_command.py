@@ -115,7 +115,7 @@ def test_a_slow_kernel_passes_and_the_report_says_what_was_left_out(cellfold, ke
         return out
         """
     )
-    outcome = cellfold("check", target, "--ranks", 2, "--no-refusals", "--budget", 1)
+    outcome = cellfold("check", target, "--ranks", 2, "--no-refusals", "--budget", 2)
     assert outcome.code == 0
     assert any("this slow" in skip["why"] for skip in outcome.report["skipped"])
 

@@ -1,6 +1,7 @@
 """A kind of fault with no telling case is never passed, and neither is a level."""
 
 import os
+import re
 import subprocess
 import threading
 
@@ -11,6 +12,7 @@ from cellfold_laws.check import check, probes
 from cellfold_laws.check.catalogue import OPERATIONS
 from cellfold_laws.check.options import Options
 from cellfold_laws.check.probes.probe import Scope
+from cellfold_laws.check.time_budget import Pace
 
 QUICK = ("--effort", "quick")
 TWO_PROCESSORS = pytest.mark.skipif(
@@ -24,8 +26,22 @@ def test_a_budget_that_leaves_a_kind_out_says_which(cellfold, kernel):
     outcome = cellfold("check", kernel("return a + b"), "--op", "add", "--budget", 1e-9)
     assert outcome.code == 3
     (gap,) = outcome.report["inconclusive"]
-    assert "size thresholds (result)" in gap
+    assert re.search(r"size thresholds \([^)]*result", gap)
     assert "--budget" in gap
+
+
+def test_a_budget_may_not_cut_the_last_threshold(monkeypatch):
+    """The clock stands still, but for one second in each call of more than 4096 terms."""
+    monkeypatch.setattr("cellfold_laws.check.time_budget._BATCH", 1)
+    record = Pace.record
+    monkeypatch.setattr(
+        Pace,
+        "record",
+        lambda pace, batch, _: record(pace, batch, any(p.steps[0].terms > 4096 for p in batch)),
+    )
+    report = check("numpy:sum", op="sum", ranks=1, effort="quick", budget=0.5, timeout=1000)
+    assert report.verdict == "inconclusive"
+    assert "size thresholds (2^16 terms)" in report.gaps("correct")[0]
 
 
 def test_short_sums_do_not_vouch_for_the_specs_bits():

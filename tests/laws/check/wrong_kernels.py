@@ -564,7 +564,7 @@ def splits_k_among_threads(a, b):
 
 @wrong("same_bits_any_threads", op="sum", level="invariant", **QUICK)
 def splits_a_sum_into_one_cell_among_threads(x, axis):
-    split = x.ndim == 1 and x.size > 2**15 and os.environ.get("OMP_NUM_THREADS") != "1"
+    split = x.ndim == 1 and x.size > 2**15 and os.cpu_count() > 1
     lines = np.moveaxis(x, axis, 0)
     parts = np.array_split(lines, 1 + split)
     return sum(np.add.accumulate(part)[-1] if len(part) else part.sum(0) for part in parts)

@@ -19,6 +19,8 @@ from cellfold_laws.check.probes.graph_values import SCALED, SMALL, WIDE, Recipe
 from cellfold_laws.check.probes.probe import (
     ACCUMULATOR,
     DIGITS,
+    FAR_RESULT,
+    FAR_TERMS,
     LARGE,
     PLAIN,
     Kind,
@@ -131,6 +133,8 @@ class Graph:
                 parts = {"extent": max(self.shape, default=0) // 8}
                 kinds.add(Kind(name))
             kinds |= {Kind("size thresholds", part) for part, n in parts.items() if n > LARGE}
+            kinds.update([FAR_TERMS] * (last.terms > 2**16))
+            kinds.update([FAR_RESULT] * (math.prod(last.shape) > 2**16))
         elif name:
             kinds.add(Kind(name))
         return frozenset(kinds)

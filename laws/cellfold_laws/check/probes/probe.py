@@ -29,6 +29,10 @@ class Kind(NamedTuple):
 PLAIN = Kind("plain cases")
 ACCUMULATOR = Kind("lost precision", "in the accumulator")
 DIGITS = Kind("lost precision", "in the operands")
+#: The last threshold. A target may decline it or be too slow for it, but no budget may cut it.
+FAR_TERMS = Kind("size thresholds", "2^16 terms")
+FAR_RESULT = Kind("size thresholds", "2^16 results")
+FAR = frozenset([FAR_TERMS, FAR_RESULT])
 THREADS = Kind("thread counts")
 LARGE_BITS = Kind("the spec's bits", "where threads start")
 

@@ -13,6 +13,8 @@ from cellfold_laws.check.probes import product_calls
 from cellfold_laws.check.probes.probe import (
     ACCUMULATOR,
     DIGITS,
+    FAR_RESULT,
+    FAR_TERMS,
     LARGE,
     PLAIN,
     Kind,
@@ -106,6 +108,7 @@ class Product(Features):
             for axis, extent in extents.items() if self.values in _DENSE else ():
                 if extent > LARGE:
                     kinds.add(Kind("size thresholds", axis.upper()))
+                    kinds.update([FAR_TERMS if axis == "k" else FAR_RESULT] * (extent > 2**16))
                 elif (
                     scope.spans_blocks(extent, axis) and extent % 256 and name == "remainder tiles"
                 ):

@@ -15,10 +15,10 @@ FAMILIES = ("contiguous", "offset", "transposed", "window")
 _ROW_MAJOR, _COLUMN_MAJOR, _AS_IS, _TRANSPOSED = 101, 102, 111, 112
 #: BLAS routines that take other numbers or other arguments.
 _OTHER_ROUTINE = re.compile(
-    r"(^|_)([czhb]|s[bhc]|dz)gemm|gemm(t|3m|_(batch|pack|compute|[a-z]+\d+[a-z]+\d))"
-    r"|(^|_)[sdcz](gemv|symm|syrk|syr2k|hemm|trmm|trsm|dot|axpy|ger)|cblas_(?!.*gemm)"
+    r"(^|_)([czhb]|s[bhc]|dz)gemm|cblas_gemm_|gemm(t|tr|3m|_batch|_pack|_compute)(_|64|$)"
+    r"|(^|_)[sdcz](gemv|symm|syrk|syr2k|hemm|trmm|trsm|dot|axpy|ger)(_|64|$)"
 )
-_FORTRAN = re.compile(r"(?!.*cblas).*(gemm(_|_?64_|_64)$|GEMM(_?64)?_?$)")
+_FORTRAN = re.compile(r"(?!.*cblas).*gemm(_?64)?_$|[sd]gemm_64$|[SD]GEMM(_64)?$")
 
 
 class Gemm:

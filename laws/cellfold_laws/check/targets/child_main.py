@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import faulthandler
+import functools
 import os
 import pickle
 import signal
@@ -62,6 +63,8 @@ def main() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     sys.path[:] = pickle.load(requests)
+    if sys.version_info < (3, 13) and os.environ.get("PYTHON_CPU_COUNT", "").isdecimal():
+        os.cpu_count = functools.partial(int, os.environ["PYTHON_CPU_COUNT"])  # As from 3.13 on.
     serve(requests, replies, *pickle.load(requests))
 
 
