@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from cellfold_laws.check.catalogue import LAWS
 from cellfold_laws.check.probes.probe import Kind, Probe
 
 _ROUNDS = 5
@@ -28,7 +29,8 @@ class Pace:
     That holds for any nest of loops, whichever of them are the slow ones. It is far too gloomy
     where t was spent compiling, so a worst rate for each product caps it.
 
-    A few cases of each law and kind of fault may overrun `seconds`, unless it is `strict`.
+    A few cases of each law and kind of fault may overrun `seconds`. If it is `strict`, only those
+    about stable bits may: they come last, and pay for starting more processes.
     """
 
     def __init__(self, seconds: float, timeout: float, *, compiled: bool, strict: bool) -> None:
@@ -106,7 +108,8 @@ class Pace:
             for probe in todo:
                 rarest = min((told[kind] for kind in probe.tells), default=_EACH_KIND)
                 owed = given[probe.law] < _EACH_LAW or rarest < _EACH_KIND
-                owed &= not self.strict or self.spent < self.seconds
+                binding = self.strict and LAWS[probe.law].level == "correct"
+                owed &= not binding or self.spent < self.seconds
                 most = allowance if rarest else max(allowance, self.timeout / 4)
                 if self.spent >= limit and not owed:
                     (waiting if last else behind).append(probe)

@@ -36,7 +36,10 @@ def test_a_target_that_takes_only_whole_blocks_is_a_finding(cellfold, kernel):
 
 @pytest.mark.parametrize(
     ("target", "op", "dtypes"),
-    [("jax.numpy", "copy", "float64"), ("jax.numpy:add", "add", "int64")],
+    [
+        ("jax.numpy", "copy", "float64"),
+        pytest.param("jax.numpy:add", "add", "int64", marks=pytest.mark.slow),
+    ],
 )
 def test_jax_is_told_of_64_bit_numbers(cellfold, target, op, dtypes):
     pytest.importorskip("jax")

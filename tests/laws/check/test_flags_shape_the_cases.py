@@ -18,7 +18,9 @@ FLAGS = [
     {"ranks": 1, "multiple_of": 128, "no_refusals": True},
     {"max_extent": 1024, "layouts": "reversed"},
 ]
-GRAPHS = [op for op in OPERATIONS if op not in PRODUCTS]
+#: These have the shapes of matmul, add or copy.
+ALIKE = ("addmm", "subtract", "multiply", "divide", "flip")
+GRAPHS = [op for op in OPERATIONS if op not in (*PRODUCTS, *ALIKE)]
 
 
 def planned(op, dtype, flags):
@@ -27,7 +29,7 @@ def planned(op, dtype, flags):
 
 
 @pytest.mark.parametrize("flags", FLAGS, ids=str)
-@pytest.mark.parametrize("op", OPERATIONS)
+@pytest.mark.parametrize("op", [op for op in OPERATIONS if op not in ALIKE])
 def test_every_kind_of_fault_keeps_a_telling_case(op, flags):
     if flags.get("ranks") == 1 and op == "upsample_nearest":
         pytest.skip("an image has two axes")

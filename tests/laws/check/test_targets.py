@@ -56,7 +56,11 @@ def test_onnxruntime_fuses_a_transpose_wrongly(cellfold):
 
 @pytest.mark.parametrize(
     ("library", "op"),
-    [("array_api_strict", "chain"), ("jax", "matmul_grads"), ("tinygrad", "concat")],
+    [
+        ("array_api_strict", "chain"),
+        pytest.param("jax", "matmul_grads", marks=pytest.mark.slow),
+        ("tinygrad", "concat"),
+    ],
 )
 def test_a_sound_operation_of_a_library_passes(cellfold, library, op):
     pytest.importorskip(library)

@@ -45,6 +45,7 @@ def test_an_xfail_excuses_no_other_failure(cellfold, kernel, line, body, code):
     assert code != 3 or "accepted findings hide" in outcome.report["inconclusive"][0]
 
 
+@pytest.mark.slow
 def test_an_accepted_crash_hides_neither_another_crash_nor_a_wrong_value(cellfold, kernel):
     crash = "if len(b) % 16: os._exit(1)\n"
     flags = *FLAGS, *FILE, "--max-extent", 40

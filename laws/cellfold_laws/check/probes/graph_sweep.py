@@ -121,6 +121,8 @@ def sweep(op: str, links: Sequence[str]) -> Iterator[Wish]:
             yield _whole(op, shape, -1, alias=True)
         if op in (*ARITHMETIC, "set_slice"):
             yield from (_whole(op, shape, 0, in_place=i, layout="stepped") for i in (1, 2))
+    for shape, layout in product(((0, 3), (3, 0)), _VIEWS[:7]):
+        yield _whole(op, shape, shape.index(0), layout=layout, other_layout=layout)
     yield from (_whole(op, (3, 4, 5), 1, out=layout) for layout in _VIEWS)
     yield from (_whole(op, *line) for edge in _EDGES for line in _lines(edge))
     yield from _thresholds(op)
