@@ -10,8 +10,8 @@ MUTANTS = [
     Mutant(
         "last_failure_wins",
         _OPERATION,
-        "for value in _parts(given) if isinstance",
-        "for value in _parts(given)[::-1] if isinstance",
+        "for value in _parts(in_order(args, kwargs))",
+        "for value in _parts(in_order(args, kwargs))[::-1]",
         ("first_failure_wins",),
     ),
     Mutant(
@@ -45,9 +45,9 @@ MUTANTS = [
     ),
     Mutant(
         "result_takes_the_fewest_workers",
-        _TENSOR,
-        "return max(counts) if",
-        "return min(counts) if",
+        "cellfold/ops/bind.py",
+        "workers if workers > x._workers else",
+        "workers if 0 < workers < x._workers else",
         ("result_inherits_workers_and_fill",),
     ),
     Mutant(
