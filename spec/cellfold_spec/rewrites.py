@@ -1,7 +1,8 @@
-"""The laws by which the other operations become the six core ones.
+"""The laws by which the other operations are written in the core ones.
 
-Most become one map_reduce, and the law says where its map reads: `read` is the index that the map
-gives at `index`, a point of the loops. The rest become several, and are held to their own bits.
+An operation has one definition, which eager calls run and traces record. Most are one map_reduce,
+and the law says where its map reads: `read` is the index that the map gives at `index`, a point of
+the loops. The rest are several core operations, whose recorded program must mean the spec's bits.
 """
 
 from cellfold_spec import layout
@@ -84,7 +85,7 @@ def rewrite_set_slice(defined: Array, meaning: Array) -> bool:
 
 @law
 def rewrite_gather(defined: Array, meaning: Array) -> bool:
-    """`gather` is a reshape to one axis, then a map_reduce whose map is the view's offset."""
+    """`gather` is one map_reduce, whose map gives the index at the view's row-major offset."""
     return same_bits(meaning, defined)
 
 
@@ -108,5 +109,5 @@ def rewrite_matmul_grads(defined: Array, meaning: Array) -> bool:
 
 @law
 def rewrites_keep_refusals(eager: Shape | Refusal, traced: Shape | Refusal) -> bool:
-    """On a traced tensor, an operation gives the same shape or is refused for the same reason."""
+    """Recorded or run, a call has the same shape, or is refused for the same reason."""
     return traced == eager

@@ -7,11 +7,11 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
 import cellfold as cf
+from cellfold.base import dtypes
+from cellfold_laws.generators.layouts import in_any_layout
 
-BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
-FLOATS = ["float32", "float64", "float16", "bfloat16"]
-NUMBERS = [*FLOATS, "int32", "int64"]
-DTYPES = [*NUMBERS, "bool"]
+BFLOAT16 = dtypes.BFLOAT16
+FLOATS, NUMBERS, DTYPES = ([*map(str, it)] for it in (dtypes.FLOATS, dtypes.NUMBERS, dtypes.ALL))
 
 generated = settings(
     max_examples=60, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck)
@@ -76,16 +76,11 @@ def shapes(draw, min_rank=0, max_rank=6, min_extent=0):
     return tuple(shape)
 
 
-@st.composite
-def laid_out(draw, array):
-    """The same values: row-major, with the axes in another order in memory, or spaced backward."""
-    layout = draw(st.sampled_from(["rows", "rows", "permuted", "spaced"]))
-    if layout == "rows" or array.ndim == 0:
-        return array
-    if layout == "spaced":
-        return np.repeat(array[..., ::-1], 2, -1)[..., ::-2]
-    order = draw(st.permutations(range(array.ndim)))
-    return array.transpose(order).copy().transpose(np.argsort(order))
+def laid_out(array):
+    """The same values: row-major, in a named layout, or with the axes in any order in memory."""
+    orders = st.permutations(range(array.ndim))
+    permuted = orders.map(lambda order: array.transpose(order).copy().transpose(np.argsort(order)))
+    return st.just(array) | in_any_layout(array) | permuted
 
 
 @st.composite

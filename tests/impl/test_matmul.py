@@ -12,7 +12,8 @@ import cellfold as cf
 import cellfold_spec
 from cellfold.backend import processor
 from cellfold.backend.matmul.product import multiply
-from cellfold_laws.generators.products import LAYOUTS, any_shapes, laid_out, valid_shapes
+from cellfold_laws.generators.layouts import laid_out
+from cellfold_laws.generators.products import LAYOUTS, any_shapes, valid_shapes
 
 
 def f32(values):

@@ -9,7 +9,7 @@ import cellfold as cf
 import cellfold_spec as spec
 from cellfold_laws.generators import calls, element_calls, layout_calls
 from cellfold_laws.generators.calls import Care
-from cellfold_laws.generators.operands import arrays, plans, shapes
+from cellfold_laws.generators.operands import arrays, band_plans, shapes
 from cellfold_laws.obligations.common.call_tests import counting
 
 SEARCH = settings(max_examples=1000, database=None, derandomize=True, phases=[Phase.generate])
@@ -46,7 +46,7 @@ def test_values_reach_the_special_ones(dtype):
 
 def test_plans_reach_cuts_that_no_halving_makes():
     halvings = [cf.bands.image_plan(1, 9, depth).ranges for depth in range(5)]
-    assert reaches(plans((2, 9, 3)), lambda plan: plan.ranges not in halvings)
+    assert reaches(band_plans((2, 9, 3)), lambda plan: plan.ranges not in halvings)
 
 
 @pytest.mark.parametrize("drawer", element_calls.EVERY)

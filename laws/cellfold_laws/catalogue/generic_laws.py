@@ -121,7 +121,7 @@ _GENERIC: Sequence[tuple[Law, RowClaim, str, Bound]] = (
         spec.operation_refuses_as_defined,
         _refuses_as_defined,
         "bad arguments and dtypes",
-        (10, 30, 400),
+        (20, 40, 400),
     ),
     (
         spec.operation_passes_on_status,

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import cellfold as cf
 from cellfold.base import dtypes
 from cellfold.base.bits import bits
+from cellfold_laws.generators.layouts import FAITHFUL, laid_out
 from cellfold_laws.provers.sampling import Draw
 from cellfold_spec.cells import Array
 from cellfold_spec.shapes import Shape
@@ -64,7 +65,7 @@ def arrays(draw: Draw, shape: Shape, dtype: np.dtype) -> Array:
 
 
 @st.composite
-def plans(draw: Draw, shape: Shape) -> cf.bands.Plan:
+def band_plans(draw: Draw, shape: Shape) -> cf.bands.Plan:
     """Any cuts at all, not only halves."""
     batch, _, height, _ = cf.bands.geometry_of(shape)
     if batch * height == 0:
@@ -85,21 +86,19 @@ def engine(draw: Draw) -> contextlib.AbstractContextManager[None]:
 def banded(draw: Draw, array: Array) -> cf.Tensor:
     """A tensor under any plan, with a fill that would show in a cell left unwritten."""
     with cf.context(engine="inline"):
-        tensor = cf.bands.split(array, draw(plans(array.shape), "plan"))
+        tensor = cf.bands.split(array, draw(band_plans(array.shape), "plan"))
     return tensor.with_fill(True if array.dtype == dtypes.BOOL else 77)
 
 
 def disguised(draw: Draw, array: Array) -> Any:
     """The same values, held in some other way."""
-    way = draw(st.sampled_from(["bands", "tensor", "columns", "gaps", "swapped"]), "held as")
+    way = draw(st.sampled_from(["bands", "tensor", "strided", "strided", "swapped"]), "held as")
     if way == "bands":
         return banded(draw, array)
     if way == "tensor":
         return cf.tensor(array)
-    if way == "columns":
-        return array.copy("F")
-    if way == "gaps" and array.ndim:
-        return np.repeat(array[::-1], 2, axis=-1)[::-1][..., ::2]
+    if way == "strided":
+        return laid_out(array, draw(st.sampled_from(FAITHFUL[1:]), "layout"))
     if way == "swapped" and array.dtype != dtypes.BFLOAT16:
         return array.byteswap().view(array.dtype.newbyteorder())
     return array

@@ -6,6 +6,7 @@ import ml_dtypes
 import numpy as np
 from hypothesis import strategies as st
 
+from cellfold_laws.generators.layouts import laid_out
 from cellfold_laws.provers.sampling import Draw
 from cellfold_spec.arithmetic import FORMATS
 from cellfold_spec.shapes import Shape
@@ -13,7 +14,7 @@ from cellfold_spec.shapes import Shape
 DTYPES = st.sampled_from(["float32", *FORMATS]).map(np.dtype)
 FLOATS = DTYPES.filter(lambda dtype: dtype.kind != "i")
 MIXES = ("ordinary", "zeros", "tiny", "huge", "special")
-LAYOUTS = ("rows", "columns", "stepped", "reversed", "repeated")
+LAYOUTS = ("contiguous", "transposed", "stepped_columns", "reversed_all", "broadcast_batch")
 
 _EXTENTS = st.sampled_from([1, 2, 3, 2, 3, 1, 5, 0])
 
@@ -35,21 +36,6 @@ def values(seed: int, shape: Shape, dtype: np.dtype, mix: str) -> np.ndarray:
         return np.where(random.random(shape) < share, random.choice(pool, shape), result).astype(
             dtype
         )
-
-
-def laid_out(array: np.ndarray, layout: str) -> np.ndarray:
-    """The same values in another layout, except that `repeated` repeats the first slice."""
-    if layout == "rows" or array.ndim == 0 or array.size == 0:
-        return array
-    if layout == "columns":
-        return np.asfortranarray(array) if array.ndim == 1 else array.mT.copy().mT
-    if layout == "reversed":
-        return np.flip(np.flip(array).copy())
-    if layout == "repeated":
-        return np.broadcast_to(array[:1], array.shape)
-    parent = np.full((*array.shape[:-1], 2 * array.shape[-1] + 1), 77, array.dtype)
-    parent[..., 1::2] = array
-    return parent[..., 1::2]
 
 
 def operand(draw: Draw, name: str, shape: Shape, dtype: np.dtype, mix: str) -> np.ndarray:

@@ -11,10 +11,10 @@ MUTANTS = [
         ("operation_gives_its_bits",),
     ),
     Mutant(
-        "layer_norm_broadcasts_its_weight",
-        "cellfold/ops/normalize.py",
-        "if part.shape != t.shape[-1:]:",
-        "if part.shape[-1:] not in ((), (1,), t.shape[-1:]):",
+        "gelu_takes_any_approximation",
+        "cellfold/ops/transcendental.py",
+        'if approximate not in ("none", "tanh"):',
+        "if not approximate:",
         ("operation_refuses_as_defined",),
     ),
     Mutant(

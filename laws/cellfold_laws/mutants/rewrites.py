@@ -1,4 +1,4 @@
-"""Mutants of the rewrites into core operations."""
+"""Mutants of how the operations are written in the core ones."""
 
 from cellfold_laws.mutants import Mutant
 

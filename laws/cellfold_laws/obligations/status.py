@@ -14,7 +14,7 @@ import cellfold_spec
 from cellfold.base import dtypes
 from cellfold_laws.generators.calls import Call, Care, calls
 from cellfold_laws.generators.element_calls import EVERY, FOLDS, MAPS
-from cellfold_laws.generators.operands import arrays, plans, shapes, sometimes
+from cellfold_laws.generators.operands import arrays, band_plans, shapes, sometimes
 from cellfold_laws.obligations import obligation, property_test
 from cellfold_laws.obligations.common.outcomes import error_of, problem_of, state_of
 from cellfold_laws.provers import sampling
@@ -45,7 +45,7 @@ def _operand(draw: Draw, shape: Shape, name: str, fails: bool) -> tuple[State, c
     values, workers = draw(arrays(shape, dtypes.FLOAT32), name), draw(st.integers(1, 3), "workers")
     fill = draw(st.sampled_from([None, 77, -5]), "fill")
     state = State(values, workers, fill=fill)
-    tensor = cf.bands.split(values, draw(plans(shape))).with_workers(workers).with_fill(fill)
+    tensor = cf.bands.split(values, draw(band_plans(shape))).with_workers(workers).with_fill(fill)
     with _sticky():
         return (spec.reject(state, name), tensor.reject(name)) if fails else (state, tensor)
 
@@ -185,7 +185,7 @@ class Histories(RuleBasedStateMachine):
         """Other bands, another worker count and no fill, through a pickle."""
         state, tensor = self._earlier(data)
         with _sticky():
-            tensor = cf.bands.repartition(tensor, data.draw(plans(tensor.shape), label="plan"))
+            tensor = cf.bands.repartition(tensor, data.draw(band_plans(tensor.shape), label="plan"))
         tensor = pickle.loads(pickle.dumps(tensor.with_workers(workers).with_fill(None)))
         self.made.append((replace(spec.with_workers(state, workers), fill=None), tensor))
 

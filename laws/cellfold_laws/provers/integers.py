@@ -9,7 +9,7 @@ from unittest import mock
 import z3
 
 
-class Oracle(Protocol):
+class Decider(Protocol):
     """What the values ask of the path that they are on."""
 
     def branch(self, condition: Any) -> bool: ...
@@ -18,7 +18,7 @@ class Oracle(Protocol):
 
 
 class Symbol:
-    oracle: ClassVar[Oracle]
+    decider: ClassVar[Decider]
     __slots__ = ("id", "term")
     __array_ufunc__ = None
 
@@ -84,11 +84,11 @@ class _Number(Symbol):
     __eq__, __ne__ = _binary(lambda: Bool, operator.eq), _binary(lambda: Bool, operator.ne)
 
     def __bool__(self) -> bool:
-        return self.oracle.branch(truth(self))
+        return self.decider.branch(truth(self))
 
     def __index__(self) -> int:
         """Fork on each value that this can have, which only ends if there are few."""
-        return self.oracle.value_of(lift(self))
+        return self.decider.value_of(lift(self))
 
     def __hash__(self) -> int:
         return hash(self.__index__())
@@ -110,7 +110,7 @@ class Int(_Number):
             quotient, remainder = divmod(-self, -other)
             return quotient, -remainder
         if isinstance(other, Symbol):
-            return self.oracle.divide(self, lift(other))
+            return self.decider.divide(self, lift(other))
         return make(Int, operator.truediv, self, lift(other)), make(
             Int, operator.mod, self, lift(other)
         )

@@ -212,7 +212,7 @@ def prove(claim: Callable[[Any], Any], witness: Witness | None = None) -> Result
     doubts: list[str] = []
     reached = 0
     while pending and len(doubts) < _MAX_SUSPECTS:
-        path = Symbol.oracle = Path(pending.pop(), pending)
+        path = Symbol.decider = Path(pending.pop(), pending)
         try:
             failure = _follow(claim, path)
             values = path.example(small=failure is not None)

@@ -9,9 +9,9 @@ from cellfold_laws.generators.operands import (
     DTYPES,
     NUMBERS,
     arrays,
+    band_plans,
     banded,
     engine,
-    plans,
     shapes,
 )
 from cellfold_laws.obligations import property_test
@@ -28,7 +28,11 @@ _IMAGES = shapes(range(4, 5))
 @property_test(spec.bands_hold_their_rows, f"rank 4; {_ANY_PLAN}")
 def _(draw: Draw) -> bool:
     shape = draw(_IMAGES, "shape")
-    tensor, first, second = counting(shape), draw(plans(shape), "plan"), draw(plans(shape), "next")
+    tensor, first, second = (
+        counting(shape),
+        draw(band_plans(shape), "plan"),
+        draw(band_plans(shape), "next"),
+    )
     halo = Rows(*sorted(draw(st.tuples(*[st.integers(0, first.end)] * 2), "range")))
     with engine(draw):
         split = cf.bands.split(tensor, first)
@@ -43,7 +47,7 @@ def _(draw: Draw) -> bool:
 def _(draw: Draw) -> bool:
     tensor = draw(arrays(draw(shapes()), draw(DTYPES)), "tensor")
     with engine(draw):
-        split = cf.bands.split(tensor, draw(plans(tensor.shape), "plan"))
+        split = cf.bands.split(tensor, draw(band_plans(tensor.shape), "plan"))
     gathered = cf.bands.gather(split), cf.bands.gather(split, out=np.ones_like(tensor))
     return all(spec.split_then_gather_is_identity(tensor, it) for it in gathered)
 
@@ -67,7 +71,9 @@ def _(draw: Draw) -> bool:
 @property_test(spec.bands_are_kept, f"ranks 3 and 4; {_ANY_PLAN}")
 def _(draw: Draw) -> bool:
     shape = draw(shapes(range(3, 5)).filter(lambda it: all(it) and it[-2] > 1), "shape")
-    plan = draw(plans(shape).filter(lambda it: it != cf.bands.plan_of(counting(shape))), "plan")
+    plan = draw(
+        band_plans(shape).filter(lambda it: it != cf.bands.plan_of(counting(shape))), "plan"
+    )
     tensor, zeros = cf.bands.split(counting(shape), plan), (0,) * len(shape)
     scale = draw(st.integers(1, 3), "scale")
     with engine(draw):

@@ -26,7 +26,7 @@ from cellfold_spec.shapes import Index, Shape, position
 _TILE = TILES["avx2", 4].wide
 
 
-class Array(Layout):
+class ArrayStandIn(Layout):
     """As much of a NumPy array as the build uses."""
 
     dtype = np.dtype(np.float32)
@@ -36,12 +36,12 @@ class Array(Layout):
         if not all((s.start >= 0) & (s.start <= s.stop) & (s.stop <= n) for s, n in pairs):
             raise IndexError("a slice reaches outside its array")
         start = self.address(tuple(part.start for part in key))
-        return Array(start, tuple(part.stop - part.start for part in key), self.strides)
+        return ArrayStandIn(start, tuple(part.stop - part.start for part in key), self.strides)
 
 
-def _array(given: Given, name: str, shape: Shape) -> Array:
+def _array(given: Given, name: str, shape: Shape) -> ArrayStandIn:
     strides = given.shape(f"{name} strides", len(shape), minimum=None)
-    return Array(given.integer(name), shape, strides)
+    return ArrayStandIn(given.integer(name), shape, strides)
 
 
 def _dot(index: Index, strides: Shape) -> int:
@@ -90,7 +90,7 @@ def _stretched_reads(given: Given, rank: int) -> bool:
     """The operand stands on both sides, once as it is and once transposed."""
     axes = given.choose("batch axes", range(rank - 1))
     left = _array(given, "left", given.shape("shape", axes + 2, 1))
-    right = Array(left.start, *((*x[:-2], x[-1], x[-2]) for x in (left.shape, left.strides)))
+    right = ArrayStandIn(left.start, *((*x[:-2], x[-1], x[-2]) for x in (left.shape, left.strides)))
     batch, (i, k) = given.shape("batch", axes), given.index("row and term", left.shape[-2:])
     reads = (
         left.start + _dot((*batch, i, k), gemm_call.read_strides(left.shape, left.strides)),
@@ -99,7 +99,7 @@ def _stretched_reads(given: Given, rank: int) -> bool:
     return batched_build_logical_cells(left, right, (*batch, i, i), k, reads)
 
 
-def _launched(out: Array, left: Array, right: Array) -> tuple[Any, ...]:
+def _launched(out: ArrayStandIn, left: ArrayStandIn, right: ArrayStandIn) -> tuple[Any, ...]:
     """The words that `multiply` calls the kernel with, given the strides to read with."""
     calls: list[tuple[Any, ...]] = []
     planned = specialise([gemm_call], {"read_strides": lambda shape, strides: strides})
@@ -151,11 +151,13 @@ def _kernel_reads(given: Given, rank: int) -> bool:
     axes = given.choose("batch axes", range(rank - 1))
     shape, depth = given.shape("product", axes + 2, 1), given.integer("depth")
     out = _array(given, "out", shape)
-    out = Array(out.start, shape, (*out.strides[:-1], _TILE.item))
+    out = ArrayStandIn(out.start, shape, (*out.strides[:-1], _TILE.item))
     left = _array(given, "left", (*shape[:-1], depth))
     right = _array(given, "right", (*shape[:-2], depth, shape[-1]))
     # Operands are told apart by their addresses. Their strides already say what is stretched.
-    left, right = (Array(x.start * 2 + n, x.shape, x.strides) for n, x in enumerate((left, right)))
+    left, right = (
+        ArrayStandIn(x.start * 2 + n, x.shape, x.strides) for n, x in enumerate((left, right))
+    )
     where, k = given.index("cell", shape), given.integer("k")
     words = _launched(out, left, right)
 

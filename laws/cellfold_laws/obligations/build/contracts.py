@@ -9,11 +9,11 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from cellfold.plan.tiles import Tile
-from cellfold_laws.obligations.build.machine import (
+from cellfold_laws.obligations.build.symbolic_execution import (
     ZERO,
     Contents,
-    Machine,
-    View,
+    MatrixRef,
+    SymbolicMachine,
     below,
     either,
     implies,
@@ -51,26 +51,26 @@ def block_place(tile: Tile, row: Any, lane: Any) -> tuple[Any, Any]:
     return row % tile.panel_rows, row // tile.panel_rows * tile.lanes + lane
 
 
-def scratch_view(tile: Tile) -> View:
-    return View("scratch", tile.lanes * tile.item, tile.item)
+def scratch_view(tile: Tile) -> MatrixRef:
+    return MatrixRef("scratch", tile.lanes * tile.item, tile.item)
 
 
-class Fold(NamedTuple):
+class FoldContract(NamedTuple):
     """`out` holds the folds of the first `done` terms, and gets the next `depth` added."""
 
     name: str
-    out: View
-    left: View
-    right: View
+    out: MatrixRef
+    left: MatrixRef
+    right: MatrixRef
     rows: Any
     columns: Any
     depth: Any
     done: Any = 0
     packed: Any = False
-    scratch: View | None = None
+    scratch: MatrixRef | None = None
 
     @classmethod
-    def of(cls, name: str, arguments: Mapping[str, Any]) -> "Fold":
+    def of(cls, name: str, arguments: Mapping[str, Any]) -> "FoldContract":
         return cls(name, **{key: arguments[key] for key in cls._fields if key in arguments})
 
     def limits(self, tile: Tile) -> Any:
@@ -93,7 +93,7 @@ class Fold(NamedTuple):
         whole = tile.scratch_bytes // (tile.lanes * tile.item)
         return (whole, whole, tile.panel_rows, 0, 0)[FOLDS.index(self.name)]
 
-    def require(self, machine: Machine) -> None:
+    def require(self, machine: SymbolicMachine) -> None:
         """A caller's duty: the views hold the next terms of the cells that `out` stands for."""
         path, tile, out = machine.path, machine.tile, self.out
         path.require(self.limits(tile), f"{self.name} is called within its limits")
@@ -117,7 +117,7 @@ class Fold(NamedTuple):
         so_far = machine.read(out, r, c) == FOLD(i, j, self.done)
         path.require(implies(cell & (self.done > 0), so_far), f"{self.name} resumes the folds")
 
-    def effect(self, machine: Machine, started: Any = True) -> dict[str, Contents]:
+    def effect(self, machine: SymbolicMachine, started: Any = True) -> dict[str, Contents]:
         before, out = machine.contents["out"], self.out
 
         def after(i: Any, j: Any) -> Any:
@@ -127,16 +127,16 @@ class Fold(NamedTuple):
         return {"out": after}
 
 
-class Pack(NamedTuple):
+class PackContract(NamedTuple):
     """The panels get the source's block, and +0.0 in the last panel's spare lanes."""
 
-    panels: View
-    source: View
+    panels: MatrixRef
+    source: MatrixRef
     depth: Any
     columns: Any
 
     @classmethod
-    def of(cls, tile: Tile, arguments: Mapping[str, Any]) -> "Pack":
+    def of(cls, tile: Tile, arguments: Mapping[str, Any]) -> "PackContract":
         depth, columns = arguments.get("depth", 1), arguments.get("columns", tile.lanes)
         return cls(arguments["panels"], arguments["source"], depth, columns)
 
@@ -150,7 +150,7 @@ class Pack(NamedTuple):
 
         return covered
 
-    def require(self, machine: Machine) -> None:
+    def require(self, machine: SymbolicMachine) -> None:
         path, tile = machine.path, machine.tile
         path.require(self.limits(tile), "pack is called within its limits")
         apart = self.source.buffer not in ("out", "scratch")
@@ -160,7 +160,7 @@ class Pack(NamedTuple):
         machine.require_inside(self.source, k, c, below(k, self.depth) & below(c, self.columns))
         machine.require_inside(scratch_view(tile), k, c, self.covers(tile)(k, c))
 
-    def effect(self, machine: Machine) -> dict[str, Contents]:
+    def effect(self, machine: SymbolicMachine) -> dict[str, Contents]:
         tile, before = machine.tile, machine.contents["scratch"]
         source = machine.contents[self.source.buffer]
 

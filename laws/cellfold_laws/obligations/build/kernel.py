@@ -12,25 +12,25 @@ from cellfold.backend.matmul.specialise import specialise
 from cellfold.backend.matmul.vector import Profile
 from cellfold.plan.tiles import TILES, Tile
 from cellfold_laws.obligations import obligation
-from cellfold_laws.obligations.build import sweep
+from cellfold_laws.obligations.build import bounded_runs
 from cellfold_laws.obligations.build.contracts import (
     ADVANCES,
     FOLD,
     FOLDS,
     LEFT,
     RIGHT,
-    Fold,
-    Pack,
+    FoldContract,
+    PackContract,
     block_place,
     scratch_view,
 )
-from cellfold_laws.obligations.build.machine import (
+from cellfold_laws.obligations.build.symbolic_execution import (
     ZERO,
     Contents,
-    Machine,
-    Numbers,
+    MatrixRef,
+    SymbolicFormat,
+    SymbolicMachine,
     Vector,
-    View,
     below,
     either,
     implies,
@@ -43,7 +43,7 @@ from cellfold_spec.arithmetic import step
 from cellfold_spec.build import batched_build_cells
 
 
-class Proof(Machine):
+class Proof(SymbolicMachine):
     """Runs one function on arbitrary arguments, with contracts for the functions that it calls."""
 
     def __init__(self, path: Path, tile: Tile, fused: bool, name: str) -> None:
@@ -63,8 +63,10 @@ class Proof(Machine):
         self.contents.update(out=self.junk(), scratch=self.junk())
         if self.name == "pack":
             source = self._operand("right", RIGHT, depth, columns)
-            contract: Fold | Pack = Pack(scratch_view(tile), source, depth, columns)
-            self.bounds["scratch"] = Pack.covers(contract, tile)  # type: ignore[arg-type]
+            contract: FoldContract | PackContract = PackContract(
+                scratch_view(tile), source, depth, columns
+            )
+            self.bounds["scratch"] = PackContract.covers(contract, tile)  # type: ignore[arg-type]
         else:
             contract = self._any_fold(wanted, rows, columns, depth)
         path.suppose(contract.limits(tile))
@@ -91,16 +93,18 @@ class Proof(Machine):
         """The definition of `FOLD`, by the spec's own step, at the places where it is needed."""
         self.path.suppose(implies(True, FOLD(i, j, 0) == ZERO))
         for n in (first + offset for offset in range(count)):
-            following = step(Numbers, self.fused, FOLD(i, j, n), LEFT(i, n), RIGHT(n, j))
+            following = step(SymbolicFormat, self.fused, FOLD(i, j, n), LEFT(i, n), RIGHT(n, j))
             self.path.suppose(implies(n >= 0, FOLD(i, j, n + 1) == following))
 
-    def _operand(self, name: str, contents: Contents, rows: Any, columns: Any) -> View:
+    def _operand(self, name: str, contents: Contents, rows: Any, columns: Any) -> MatrixRef:
         self.contents[name] = contents
         self.bounds[name] = lambda r, c: below(r, rows) & below(c, columns)
         down, across = self.path.shape(f"{name} strides", 2, minimum=None)
-        return View(name, down, across)
+        return MatrixRef(name, down, across)
 
-    def _any_fold(self, wanted: Mapping[str, Any], rows: Any, columns: Any, depth: Any) -> Fold:
+    def _any_fold(
+        self, wanted: Mapping[str, Any], rows: Any, columns: Any, depth: Any
+    ) -> FoldContract:
         path, tile, junk = self.path, self.tile, self.junk()
         done = self.done = path.integer("done") if "done" in wanted else 0
         packed = "packed" in wanted and path.choose("packed", (False, True))
@@ -115,7 +119,7 @@ class Proof(Machine):
             self.bounds["right"] = lambda r, c: (
                 inside(*block_place(tile, r, c)) & below(c, tile.lanes)
             )
-        fold = Fold(
+        fold = FoldContract(
             self.name, out, left, right, rows, columns, depth, done, packed, scratch_view(tile)
         )
         self.spoiled = fold.scratch_rows(tile)
@@ -125,10 +129,14 @@ class Proof(Machine):
     def _by_contract(self, name: str) -> Callable[..., None]:
         def call(*values: Any) -> None:
             arguments = _signature(name).bind(*values).arguments
-            contract = Pack.of(self.tile, arguments) if name == "pack" else Fold.of(name, arguments)
+            contract = (
+                PackContract.of(self.tile, arguments)
+                if name == "pack"
+                else FoldContract.of(name, arguments)
+            )
             if not self.path.retracing:
                 contract.require(self)
-            spoiled = contract.scratch_rows(self.tile) if isinstance(contract, Fold) else 0
+            spoiled = contract.scratch_rows(self.tile) if isinstance(contract, FoldContract) else 0
             self.assume(contract.effect(self), spoiled)
 
         return call
@@ -163,12 +171,12 @@ class _SoFar:
         self.proof.assume(self._contents(at), self.proof.spoiled)
 
     def _contents(self, at: Any) -> dict[str, Contents]:
-        extent, then = ADVANCES[self.name], Machine(self.proof.path, self.proof.tile)
+        extent, then = ADVANCES[self.name], SymbolicMachine(self.proof.path, self.proof.tile)
         then.contents = self.entry
         part = {**self.arguments, extent: min(at, self.arguments[extent])}
         if self.name in FOLDS:
-            return self.entry | Fold.of(self.name, part).effect(then, started=at > 0)
-        return self.entry | Pack.of(then.tile, part).effect(then)
+            return self.entry | FoldContract.of(self.name, part).effect(then, started=at > 0)
+        return self.entry | PackContract.of(then.tile, part).effect(then)
 
 
 class _Sums:
@@ -214,7 +222,7 @@ def _prove_tiles(item: int, seed: int, tiles: str) -> Result:
         for name, fused in (*((name, False) for name in (*FOLDS, "pack")), ("fold_tile", True)):
             result = prove(
                 lambda path: Proof(path, tile, fused, name).run(),  # noqa: B023
-                witness=functools.partial(sweep.witness, tile, fused),
+                witness=functools.partial(bounded_runs.witness, tile, fused),
             )
             if result.verdict != "proved":
                 return result._replace(detail=f"{tile}: {result.detail}")

@@ -84,22 +84,22 @@ def prove_outcomes(
             crosshair_proof(law, scope, rank=crosshair)(functools.partial(claim, law))
 
 
-def in_place(given: Given, facts: Facts, layout: Assembly) -> Any:
+def in_place(given: Given, facts: Facts, assembly: Assembly) -> Any:
     """For a plan that writes its result in one move of the same shape."""
-    index = given.index("index", layout.shape)
-    return index, [(move, index) for move in layout.moves]
+    index = given.index("index", assembly.shape)
+    return index, [(move, index) for move in assembly.moves]
 
 
 def in_boxes(cuts: Callable[..., Sequence[Sequence[int]]]) -> Places:
     """For a plan that writes boxes. On each axis, a box starts at one of the `cuts`."""
 
-    def places(given: Given, facts: Facts, layout: Assembly) -> Any:
-        index = given.index("index", layout.shape)
+    def places(given: Given, facts: Facts, assembly: Assembly) -> Any:
+        index = given.index("index", assembly.shape)
 
         def guesses() -> Iterator[tuple[Move, Index]]:
             for corner in itertools.product(*call_with(cuts, facts)):
-                start = position(layout.shape, corner)
-                for move in layout.moves:
+                start = position(assembly.shape, corner)
+                for move in assembly.moves:
                     if _is_plainly_zero(move.write.offset - start):
                         yield move, tuple(map(operator.sub, index, corner))
 
@@ -135,14 +135,14 @@ def prove_cells(
     @z3_proof(law, f"{scope}; row-major operands; each cell is written once", rank=ranks)
     def _(given: Given, rank: int) -> Any:
         facts = arguments(given, rank) | {"capacity": given.integer("capacity")}
-        layout = accepted(plan, facts)
+        assembly = accepted(plan, facts)
         if given.choose("about", ("the count of steps", "a cell")) != "a cell":
-            return _has_a_step_for_each_cell(layout)
-        index, guesses = places(given, facts, layout)
+            return _has_a_step_for_each_cell(assembly)
+        index, guesses = places(given, facts, assembly)
         for (source, read, write), step in guesses:
             if every((at >= 0) & (at < n) for at, n in zip(step, write.shape, strict=True)):
                 origin = Origin(source, offset_at(read, step))
-                writes_it = offset_at(write, step) == position(layout.shape, index)
+                writes_it = offset_at(write, step) == position(assembly.shape, index)
                 return writes_it & call_with(law, facts, index=index, origin=origin)
         return False
 
@@ -173,13 +173,13 @@ def prove_selection(
         return call_with(law, facts, index=index, origin=Origin(0, position(shape, read)))
 
 
-def _has_a_step_for_each_cell(layout: Assembly) -> Any:
+def _has_a_step_for_each_cell(assembly: Assembly) -> Any:
     extents = (
         pair
-        for move in layout.moves
+        for move in assembly.moves
         for pair in zip(move.read.shape, move.write.shape, strict=True)
     )
-    steps = sum(math.prod(move.write.shape) for move in layout.moves)
+    steps = sum(math.prod(move.write.shape) for move in assembly.moves)
     return every((ours == theirs) & (ours >= 0) for ours, theirs in extents) & (
-        steps == math.prod(layout.shape)
+        steps == math.prod(assembly.shape)
     )

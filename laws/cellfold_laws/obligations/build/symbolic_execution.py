@@ -22,7 +22,7 @@ ZERO = z3.Const("+0.0", WORD)
 Contents = Callable[[Any, Any], Any]
 
 
-class Numbers:
+class SymbolicFormat:
     """The interface of the spec's number formats."""
 
     add = z3.Function("add", WORD, WORD, WORD)
@@ -49,7 +49,7 @@ def below(at: Any, end: Any) -> Any:
     return truth(at >= 0) & (at < end)
 
 
-class View(NamedTuple):
+class MatrixRef(NamedTuple):
     """A `Matrix`, or the address of its first element: a buffer and a place in it."""
 
     buffer: str
@@ -63,13 +63,13 @@ class View(NamedTuple):
         down, across = (column, row) if self.turned else (row, column)
         return self.row + down, self.column + across
 
-    def window(self, row: Any, column: Any) -> "View":
+    def window(self, row: Any, column: Any) -> "MatrixRef":
         row, column = self.place(row, column)
         return self._replace(row=row, column=column)
 
-    def transposed(self) -> "View":
+    def transposed(self) -> "MatrixRef":
         strides = self.column_stride, self.row_stride
-        return View(self.buffer, *strides, self.row, self.column, not self.turned)
+        return MatrixRef(self.buffer, *strides, self.row, self.column, not self.turned)
 
 
 class Vector(NamedTuple):
@@ -77,7 +77,7 @@ class Vector(NamedTuple):
     canonical: bool = False
 
 
-class Machine:
+class SymbolicMachine:
     """Buffers and registers. `primitives` gives the kernel's names their meaning here."""
 
     def __init__(self, path: Path, tile: Tile) -> None:
@@ -88,9 +88,9 @@ class Machine:
 
     def primitives(self) -> dict[str, Any]:
         return {
-            "cell": View.window,
-            "window": View.window,
-            "transposed": View.transposed,
+            "cell": MatrixRef.window,
+            "window": MatrixRef.window,
+            "transposed": MatrixRef.transposed,
             "zero": lambda: Vector(lambda lane: ZERO),
             "splat": self.splat,
             "load": self.load,
@@ -98,9 +98,9 @@ class Machine:
             "gather_group": self.gather_group,
             "store": self.store,
             "prefetch": lambda address: None,
-            "multiply": _lanewise(Numbers.multiply),
-            "add": _lanewise(Numbers.add),
-            "fused_multiply_add": _lanewise(Numbers.multiply_add),
+            "multiply": _lanewise(SymbolicFormat.multiply),
+            "add": _lanewise(SymbolicFormat.add),
+            "fused_multiply_add": _lanewise(SymbolicFormat.multiply_add),
             "canonical": lambda vector: vector._replace(canonical=True),
             "registers": self.registers,
         }
@@ -108,10 +108,10 @@ class Machine:
     def junk(self) -> Contents:
         return unknown(f"junk{self.path.fresh('junk')}")
 
-    def read(self, view: View, row: Any, column: Any) -> Any:
+    def read(self, view: MatrixRef, row: Any, column: Any) -> Any:
         return self.contents[view.buffer](*view.place(row, column))
 
-    def require_inside(self, view: View, row: Any, column: Any, where: Any = True) -> None:
+    def require_inside(self, view: MatrixRef, row: Any, column: Any, where: Any = True) -> None:
         inside = self.bounds[view.buffer](*view.place(row, column))
         self.path.require(implies(where, inside), f"an access to {view.buffer} is in bounds")
 
@@ -120,25 +120,25 @@ class Machine:
         self.files.append([Vector(lambda lane, r=r: junk(r, lane)) for r in range(REGISTERS)])  # type: ignore[misc]
         return self.files[-1]
 
-    def splat(self, at: View) -> Vector:
+    def splat(self, at: MatrixRef) -> Vector:
         self.require_inside(at, 0, 0)
         word = self.read(at, 0, 0)
         return Vector(lambda lane: word)
 
-    def load(self, at: View, count: Any) -> Vector:
+    def load(self, at: MatrixRef, count: Any) -> Vector:
         return self.gather(at, self.tile.item, count)
 
-    def gather(self, at: View, stride: Any, count: Any) -> Vector:
+    def gather(self, at: MatrixRef, stride: Any, count: Any) -> Vector:
         self._require_run(at, stride, count)
         contents = self.contents[at.buffer]
         return Vector(lambda lane: either(lane < count, contents(*at.place(0, lane)), ZERO))
 
-    def gather_group(self, room: list[Vector], at: View, stride: Any) -> None:
+    def gather_group(self, room: list[Vector], at: MatrixRef, stride: Any) -> None:
         self.path.require(at.row_stride == self.tile.item, "a group's elements are adjacent")
         for g in range(self.tile.group):
             room[g] = self.gather(at.window(g, 0), stride, self.tile.lanes)
 
-    def store(self, at: View, vector: Vector, count: Any) -> None:
+    def store(self, at: MatrixRef, vector: Vector, count: Any) -> None:
         self._require_run(at, self.tile.item, count)
         allowed = at.buffer == "scratch" or (at.buffer == "out" and vector.canonical)
         self.path.require(allowed and not at.turned, "a store is to scratch, or is a final result")
@@ -149,7 +149,7 @@ class Machine:
             before(row, column),
         )
 
-    def _require_run(self, at: View, stride: Any, count: Any) -> None:
+    def _require_run(self, at: MatrixRef, stride: Any, count: Any) -> None:
         if self.path.retracing:
             return
         along = truth(stride == at.column_stride) | (count <= 1)

@@ -27,7 +27,7 @@ _MOST_INTERPRETED = 3_000_000
 _MOST_COMPILED = 50_000_000
 
 
-class Case(NamedTuple):
+class KernelArguments(NamedTuple):
     """Strides are in elements."""
 
     m: int
@@ -47,12 +47,12 @@ class Case(NamedTuple):
         return f"({m}, {k}) with strides {left} @ ({k}, {n}) with strides {right}"
 
 
-def layouts(m: int, n: int, k: int, far: int = 2) -> Iterator[Case]:
+def layouts(m: int, n: int, k: int, far: int = 2) -> Iterator[KernelArguments]:
     """Each operand by rows, by columns, and with both strides larger than they need be."""
-    yield Case(m, n, k, (k, 1), (n, 1))
-    yield Case(m, n, k, (1, m), (1, k))
-    yield Case(m, n, k, (2, far * m + 1), (far * n + 1, 2))
-    yield Case(m, n, k, (k, 1), (far * n + 1, 1))
+    yield KernelArguments(m, n, k, (k, 1), (n, 1))
+    yield KernelArguments(m, n, k, (1, m), (1, k))
+    yield KernelArguments(m, n, k, (2, far * m + 1), (far * n + 1, 2))
+    yield KernelArguments(m, n, k, (k, 1), (far * n + 1, 1))
 
 
 class Terms:
@@ -106,7 +106,7 @@ def _primitives(tile: Tile, terms: Terms, memory: dict[int, int], writable: set[
     }
 
 
-def interpret(tile: Tile, fused: bool, case: Case) -> bool:
+def interpret(tile: Tile, fused: bool, case: KernelArguments) -> bool:
     """Whether every cell is its fold, term for term. Raises on a bad access."""
     (m, n, k, left, right), item, terms = case, tile.item, Terms()
     out, a, b, scratch = addresses = [place << 48 for place in range(1, 5)]
@@ -130,7 +130,7 @@ def interpret(tile: Tile, fused: bool, case: Case) -> bool:
     )
 
 
-def run_compiled(tile: Tile, fused: bool, case: Case) -> str | None:
+def run_compiled(tile: Tile, fused: bool, case: KernelArguments) -> str | None:
     """A cell that the compiled kernel gets wrong, on ordinary values or on special ones."""
     (m, n, k, left, right), dtype = case, np.dtype(f"f{tile.item}")
     random, kernel = np.random.default_rng(0), native.kernel(GemmRecipe(tile, True, fused))
@@ -160,7 +160,7 @@ def run_compiled(tile: Tile, fused: bool, case: Case) -> str | None:
 
 
 @functools.cache
-def failure(tile: Tile, fused: bool, case: Case, suspect: bool = False) -> str | None:
+def failure(tile: Tile, fused: bool, case: KernelArguments, suspect: bool = False) -> str | None:
     """A bad access is shown on the source alone, as the compiled kernel might crash on it."""
     work = max(case.m, tile.rows) * max(case.n, tile.lanes) * case.k
     try:
