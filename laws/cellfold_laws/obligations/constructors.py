@@ -22,6 +22,7 @@ from cellfold_laws.generators.operands import (
     DTYPES,
     arrays,
     disguised,
+    edges,
     engine,
     shapes,
 )
@@ -119,6 +120,7 @@ def _(draw: Draw) -> bool:
     with engine(draw):
         pairs = [
             (array, cf.tensor(disguised(draw, array))),
+            *((it, cf.tensor(it)) for it in map(edges, dtypes.NUMBERS)),
             (spec.full(shape, one), cf.full(shape, one)),
             (
                 spec.from_list(shape, list(array.flat), dtype=dtype),

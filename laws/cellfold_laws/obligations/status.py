@@ -147,6 +147,7 @@ class Histories(RuleBasedStateMachine):
 
     @initialize(data=st.data(), shape=shapes(cells=60))
     def start(self, data: st.DataObject, shape: Shape) -> None:
+        self.made.append(_operand(drawing(data), (2,), "failed", fails=True))
         self.made.append(_operand(drawing(data), shape, "first", fails=False))
 
     @rule(data=st.data(), engine=st.sampled_from(["processes", "inline", "threads"]))
@@ -182,12 +183,13 @@ class Histories(RuleBasedStateMachine):
 
     @rule(data=st.data(), workers=st.integers(0, 3))
     def rearrange(self, data: st.DataObject, workers: int) -> None:
-        """Other bands, another worker count and no fill, through a pickle."""
-        state, tensor = self._earlier(data)
-        with _sticky():
-            tensor = cf.bands.repartition(tensor, data.draw(band_plans(tensor.shape), label="plan"))
-        tensor = pickle.loads(pickle.dumps(tensor.with_workers(workers).with_fill(None)))
-        self.made.append((replace(spec.with_workers(state, workers), fill=None), tensor))
+        """Other bands, another worker count and no fill, through a pickle. One has failed."""
+        for state, tensor in self.made[0], self._earlier(data):
+            with _sticky():
+                plan = data.draw(band_plans(tensor.shape), label="plan")
+                moved = cf.bands.repartition(tensor, plan).with_workers(workers).with_fill(None)
+            expected = replace(spec.with_workers(state, workers), fill=None)
+            self.made.append((expected, pickle.loads(pickle.dumps(moved))))
 
     @invariant()
     def follows_the_model(self) -> None:
