@@ -6,7 +6,7 @@ import grimp
 import pytest
 
 
-@pytest.mark.parametrize("package", ["cellfold_spec", "cellfold"])
+@pytest.mark.parametrize("package", ["cellfold_spec", "cellfold", "cellfold_laws"])
 def test_no_files_import_each_other_in_a_circle(package):
     graph = grimp.build_graph(package, cache_dir=None)
     imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
