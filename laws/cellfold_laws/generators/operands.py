@@ -77,9 +77,11 @@ def band_plans(draw: Draw, shape: Shape) -> cf.bands.Plan:
 
 
 def engine(draw: Draw) -> contextlib.AbstractContextManager[None]:
-    """A context that hands out even the smallest work, mostly to worker processes."""
-    names = st.sampled_from(["processes", "processes", "processes", "threads", "inline"])
+    """Mostly a context that hands out even the smallest work. Else it runs as a user's would."""
+    names = st.sampled_from(["processes", "processes", "unsplit", "threads", "inline"])
     name, workers = draw(st.tuples(names, st.sampled_from([2, 1, 2, 3])), "engine and workers")
+    if name == "unsplit":
+        return cf.context(workers=workers, always_split=False)
     return cf.context(engine=name, workers=workers, always_split=True)
 
 

@@ -98,7 +98,7 @@ MUTANTS = [
         "terms_are_taken_backwards",
         _PLAN,
         "reduced(len(source), folded, point)",
-        "reduced(len(source), folded, (*point[:-1], terms[-1] - 1 - point[-1]))",
+        "reduced(len(source), folded, (*point[:-1], point[-1] * -1 + terms[-1] - 1))",
         ("reduce_cell", "reduction_is_a_left_fold"),
     ),
     Mutant(

@@ -49,10 +49,10 @@ MUTANTS = [
         ("rewrite_elementwise", "rewrite_matmul", "elementwise_cell"),
     ),
     Mutant(
-        "rewrite_broadcasts_from_the_left",
+        "rewrite_broadcasts_backwards",
         _LAYOUT,
-        "padded(x.shape, len(wanted))",
-        "padded(x.shape[::-1], len(wanted))[::-1]",
+        "reshaped(name, x, padded(",
+        "reshaped(name, x[::-1] if x.shape else x, padded(",
         ("rewrite_broadcast_to",),
     ),
     Mutant(
@@ -63,10 +63,10 @@ MUTANTS = [
         ("rewrite_set_slice",),
     ),
     Mutant(
-        "rewrite_gathers_from_the_start",
+        "rewrite_gathers_in_column_major_order",
         "cellfold/plan/layout.py",
-        "offset_at(view, tuple(",
-        "offset_at(view._replace(offset=0), tuple(",
+        "unravelled(shape, position)",
+        "unravelled(shape[::-1], position)[::-1]",
         ("rewrite_gather",),
     ),
     Mutant(

@@ -113,7 +113,8 @@ def _subscript(pick: Pick, shape: Shape) -> Call:
         chosen = pick.among(options + [-1, extent // 2] * (extent > 0))
         return [chosen, *[None] * pick.among([0, 0, 1])]
 
-    key = (*(it for extent in shape[: pick.integer(0, len(shape))] for it in part(extent)), ...)
+    named = shape[: len(shape) - pick.among([0, 0, 1, pick.integer(0, len(shape))])]
+    key = (*(it for extent in named for it in part(extent)), ...)
     return Call("subscript", [shape], lambda _, x: x[key], key=key)
 
 
@@ -132,7 +133,7 @@ def _gradient(pick: Pick, shape: Shape) -> Call:
 
 
 def _sample(law: Law, drawer: Drawer, dtypes: Any) -> None:
-    @property_test(law, "the traced program's meaning; every dtype, ranks 0 to 6", (8, 20, 300))
+    @property_test(law, "the traced program's meaning; every dtype, ranks 0 to 6", (40, 60, 300))
     def _(draw: Draw) -> bool:
         call = draw(calls.calls([drawer], Care.VALID), "call")
         assume(max(map(math.prod, call.operands)) <= 120)
@@ -150,13 +151,19 @@ _sample(spec.rewrite_apply_indexed, element_calls.apply_indexed, NUMBERS)
 _sample(spec.rewrite_matmul_grads, _gradient, NUMBERS)
 
 
-@property_test(spec.rewrites_keep_refusals, "arguments on and past each limit", (30, 100, 3000))
-def _(draw: Draw) -> bool:
-    call = draw(
-        calls.calls(element_calls.EVERY, draw(st.sampled_from([Care.NEAR, Care.HUGE]))), "call"
-    )
+def _keeps_refusals(draw: Draw, drawer: Drawer) -> bool:
+    call = draw(calls.calls([drawer], draw(st.sampled_from([Care.NEAR, Care.HUGE]))), "call")
     operands, run = [counting(it).astype(np.float32) for it in call.operands], call.run
     with cf.context(engine="inline"):
         eager = result_of(lambda: run(cf, *operands).shape)
     traced = result_of(lambda: cf.trace(functools.partial(run, cf), *operands).results[0].shape)
     return spec.rewrites_keep_refusals(eager, traced)
+
+
+@property_test(
+    spec.rewrites_keep_refusals,
+    "each layout operation, map and fold; arguments on and past each limit",
+    (12, 20, 300),
+)
+def _(draw: Draw) -> bool:
+    return all(_keeps_refusals(draw, drawer) for drawer in element_calls.EVERY)

@@ -94,6 +94,14 @@ def _values(draw: Draw) -> bool:
     return batched_matmul_values(a, b, fused, _attempt(draw, a, b, fused))
 
 
+@property_test(batched_matmul_values, "compiled; floats; mostly signed zeros", cases=(15, 30, 300))
+def _zeros(draw: Draw) -> bool:
+    """Only a cell whose every term is -0.0 shows which zero its fold starts from."""
+    m, k, n = draw(st.tuples(st.integers(3, 7), st.integers(1, 2), st.integers(3, 7)), "sizes")
+    a, b, fused = operands(draw, ((m, k), (k, n)), products.FLOATS, ("zeros",))
+    return batched_matmul_values(a, b, fused, _attempt(draw, a, b, fused))
+
+
 @property_test(batched_matmul_gradients, f"{_EVERYWHERE}; ranks to 5", cases=(40, 120, 2000))
 def _gradients(draw: Draw) -> bool:
     a, b, fused = operands(draw, draw(valid_shapes(), "shapes"))
