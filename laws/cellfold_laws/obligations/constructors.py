@@ -120,7 +120,6 @@ def _(draw: Draw) -> bool:
     with engine(draw):
         pairs = [
             (array, cf.tensor(disguised(draw, array))),
-            *((it, cf.tensor(it)) for it in map(edges, dtypes.NUMBERS)),
             (spec.full(shape, one), cf.full(shape, one)),
             (
                 spec.from_list(shape, list(array.flat), dtype=dtype),
@@ -132,6 +131,7 @@ def _(draw: Draw) -> bool:
                 for to in dtypes.FLOATS
             ),
         ]
+    pairs += [(it, cf.tensor(it)) for it in map(edges, dtypes.NUMBERS)]
     return all(spec.constructors_keep_bits(defined, made.numpy()) for defined, made in pairs)
 
 
