@@ -125,7 +125,7 @@ def _(draw: Draw) -> bool:
 @z3_proof(
     spec.inspection_is_exact,
     "the shipped functions; all geometries, rows and lengths; 1 to {bands} bands",
-    bands=(1, 2, 3),
+    bands=(2, 2, 3),
 )
 def _(given: Given, bands: int) -> bool:
     geometry = shipped.Geometry(*given.shape("geometry", 4))
