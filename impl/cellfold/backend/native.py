@@ -14,7 +14,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from cellfold.backend import cache, processor
+from cellfold.backend import audit, cache, processor
 
 Kernel = Callable[[Any], None]
 """Takes the words as `bytes`, or as a ctypes array if the kernel writes to them."""
@@ -24,7 +24,8 @@ class Recipe(Hashable, Protocol):
     """Says how to make a kernel. It is small and picklable, so tasks can carry it to workers.
 
     Its code is cached under its source. A recipe whose source is slow to make has a method `key`
-    too, which gives text that changes whenever the source would.
+    too, which gives text that changes whenever the source would. One whose source holds a fused
+    instruction that it may not use has an attribute `fused`.
     """
 
     def source(self) -> str:
@@ -97,17 +98,17 @@ def address(array: np.ndarray) -> int:
 
 def pack(words: Sequence[int]) -> bytes:
     """Words as a kernel takes them."""
-    return struct.pack(f"{len(words)}q", *words)
+    return struct.pack(f"{len(words)}Q", *[word % 2**64 for word in words])
 
 
 def _object_code(recipe: Recipe) -> bytes:
-    compiler = cache.fingerprint("backend/native.py", "backend/processor.py")
+    compiler = cache.fingerprint("backend/audit.py", "backend/native.py", "backend/processor.py")
     key = repr((getattr(recipe, "key", recipe.source)(), compiler, processor.host()))
-    return cache.remember(key, lambda: _compile(recipe.source()))
+    return cache.remember(key, lambda: _compile(recipe))
 
 
-def _compile(source: str) -> bytes:
-    llvm, machine = _llvm(), _target_machine()
+def _compile(recipe: Recipe) -> bytes:
+    llvm, machine, source = _llvm(), _target_machine(), recipe.source()
     module, guard = map(
         llvm.parse_assembly, (source, processor.mode_source(machine.triple) + _GUARDED)
     )
@@ -121,6 +122,7 @@ def _compile(source: str) -> bytes:
     tuning = llvm.create_pipeline_tuning_options(speed_level=3)
     passes = llvm.create_pass_builder(machine, tuning)
     passes.getModulePassManager().run(module, passes)
+    audit.require_exact(str(module), getattr(recipe, "fused", "@llvm.fma." in source))
     return bytes(machine.emit_object(module))
 
 
