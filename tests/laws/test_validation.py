@@ -6,16 +6,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from cellfold_laws.generators.programs import functions
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import cellfold as cf
 from cellfold.ir import buffer_program as buffers
-from cellfold.ir.operations import Set
+from cellfold.ir.operations import Get, Set
 from cellfold.program import bufferize
 from cellfold_laws import validate
 from cellfold_laws.cli import main
+from cellfold_laws.generators.functions import functions
 from cellfold_laws.mutants.programs import WRONG_PASSES
 from cellfold_laws.validation import symbolic
 from cellfold_laws.validation.concrete import spec_results
@@ -59,8 +59,8 @@ def edits(lowered):
                     if (other.count, other.dtype) == (view.buffer.count, view.buffer.dtype):
                         new = (*views[:n], buffers.Operand(other, view.shape), *views[n + 1 :])
                         changed = {name: new if isinstance(field, tuple) else new[0]}
-                        edited = dataclasses.replace(step, **changed)
-                        yield [*steps[:place], edited, *steps[place + 1 :]]
+                        other_step = dataclasses.replace(step, **changed)
+                        yield [*steps[:place], other_step, *steps[place + 1 :]]
 
 
 @settings(GENERATED, max_examples=40)
@@ -145,6 +145,51 @@ def test_the_proof_does_not_grow_with_the_tensors():
 def test_another_programs_lowering_is_not_proved(other, verdict):
     program = cf.trace(lambda x, y: x + y, square(2), square(2))
     assert validate(program, cf.compile(other).lower(square(2), square(2))).verdict == verdict
+
+
+def with_last(lowered, **changes):
+    """With its last instruction changed."""
+    *rest, last = lowered.instructions
+    return dataclasses.replace(lowered, instructions=(*rest, dataclasses.replace(last, **changes)))
+
+
+def test_a_part_that_is_narrower_off_the_axis_is_refuted():
+    lowered = cf.compile(lambda x, y: cf.concat([x, x], 0)).lower(square(2), square(2)[:, :1])
+    whole, narrow = (buffers.Operand(it, (2, it.count // 2)) for it in lowered.parameters)
+    wrong = with_last(lowered, parts=(narrow, whole, whole), starts=(0, 0, 2))
+    assert validate(lowered.source, wrong).verdict == "refuted"
+
+
+def test_a_program_that_cellfold_will_not_run_is_refuted():
+    lowered = cf.compile(lambda x: cf.concat([x, x], 0)).lower(square(2))
+    assert validate(lowered.source, with_last(lowered, starts=(2, 0))).verdict == "refuted"
+
+
+def test_a_read_in_place_of_a_fill_is_refuted():
+    lowered = cf.compile(lambda x: cf.broadcast_to(x, (3,))).lower(np.zeros((), "float32"))
+    wrong = with_last(
+        lowered, operation=Get(()), inputs=(buffers.Operand(lowered.parameters[0], ()),)
+    )
+    assert validate(lowered.source, wrong).verdict == "refuted"
+
+
+def test_a_lowering_that_would_inline_another_program_is_refuted():
+    right, other = (cf.compile(it).lower(square(2)) for it in (lambda x: x + 1, lambda x: x + 2))
+    found = validate(right.source, dataclasses.replace(right, source=other.source))
+    assert (found.verdict, "`source` is another" in found.reason) == ("refuted", True)
+    assert validate(cf.trace(lambda x: x + 1, square(2)), right).ok
+
+
+def test_no_literal_can_change_after_the_proof():
+    values = np.arange(3, dtype="float32")
+    lowered = cf.compile(lambda: values).lower()
+    for program in lowered, with_last(lowered, values=values), with_last(lowered, values=values[:]):
+        assert validate(lowered.source, program).ok
+        values[0] += 1
+        assert program().tolist() == [0, 1, 2]
+        values[0] -= 1
+        with pytest.raises(ValueError, match="WRITEABLE"):
+            program.instructions[0].values.setflags(write=True)
 
 
 def test_zeros_of_either_sign_are_told_apart():

@@ -21,6 +21,17 @@ def canonical(array: np.ndarray) -> np.ndarray:
     return array if stored.max() <= 1 else np.broadcast_to(stored != 0, array.shape)
 
 
+def sealed(array: np.ndarray) -> np.ndarray:
+    """A dense array that can never be written to: this one, if it lies on a read-only buffer."""
+    owner: object = array
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    fixed = isinstance(owner, bytes) or (isinstance(owner, memoryview) and owner.readonly)
+    if fixed and array.flags.c_contiguous:
+        return array
+    return np.frombuffer(array.tobytes(), array.dtype).reshape(array.shape)
+
+
 def element(word: int, dtype: np.dtype) -> np.ndarray:
     """An array of rank 0 with these bits."""
     return np.array(word, f"u{dtype.itemsize}").view(dtype)

@@ -9,6 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
+from cellfold.base.bits import sealed
 from cellfold.ir.operations import Operation, Set, Type
 from cellfold.ir.tensor_program import TensorProgram, Value
 from cellfold.plan.shapes import Shape, count_of
@@ -60,6 +61,9 @@ class Init:
     out: Operand
     values: np.ndarray
     holds: Value
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "values", sealed(self.values))
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from cellfold.base.arguments import one_dtype
+from cellfold.base.bits import sealed
 from cellfold.base.errors import DTypeMismatch, InvalidArgument
 from cellfold.plan.assembly import edge_shape, padded_shape, plan_concat
 from cellfold.plan.shapes import MAX_SPAN, Shape
@@ -50,14 +51,15 @@ class Splat(Operation):
 
 @dataclass(frozen=True, eq=False)
 class Literal(Operation):
-    """Any other constant of a program: a read-only, dense, row-major array."""
+    """Any other constant of a program. It keeps a copy of values that could still change."""
 
     name = "literal"
     values: np.ndarray
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "values", sealed(self.values))
+
     def result(self, *inputs: Type) -> Type:
-        if self.values.flags.writeable or not self.values.flags.c_contiguous:
-            raise InvalidArgument(self.name, self.values.shape, "it must be read-only and dense")
         return Type(self.values.shape, self.values.dtype)
 
 

@@ -62,7 +62,7 @@ class Lowered(BufferProgram, CompiledFunction):
             arrays[buffer.number] = borrow(name, given).ravel().reshape(buffer.shape)
             if not isinstance(given, Tensor):
                 borrowed.add(buffer.number)
-        for action in self._actions:
+        for action in self.actions:
             action(arrays, workers)
         results = []
         for buffer, value in zip(self.results, self.source.results, strict=True):
@@ -72,7 +72,7 @@ class Lowered(BufferProgram, CompiledFunction):
         return results
 
     @cached_property
-    def _actions(self) -> list[Action]:
+    def actions(self) -> list[Action]:
         """Even a buffer program that was edited by hand must keep to its own memory."""
         own = set()
         for it in self.instructions:

@@ -61,9 +61,8 @@ class Recorder:
         for known, value in (alike := self._literals.setdefault((of, sample), [])):
             if np.array_equal(bits(known), bits(array)):
                 return value
-        values = np.array(array, order="C", copy=None if isinstance(operand, Tensor) else True)
-        values.setflags(write=False)
-        alike.append((values, self._define(of, Literal(values)).value))
+        literal = Literal(operand.numpy() if isinstance(operand, Tensor) else array)
+        alike.append((literal.values, self._define(of, literal).value))
         return alike[-1][1]
 
     def _define(self, of: Type, operation: Operation, inputs: tuple[Value, ...] = ()) -> Traced:

@@ -108,8 +108,8 @@ MUTANTS = [
     Mutant(
         "last_instruction_not_run",
         "cellfold/program/lowered.py",
-        "for action in self._actions:",
-        "for action in self._actions[:-1]:",
+        "for action in self.actions:",
+        "for action in self.actions[:-1]:",
         ("buffer_programs_run_as_defined",),
     ),
     Mutant(

@@ -5,6 +5,7 @@ Nothing here calls the pass or any of its analyses. Both programs are put into t
 """
 
 import time
+from dataclasses import replace
 
 from cellfold.program import Lowered, Program
 from cellfold_laws.validation.result import Counterexample, Failure, Validation
@@ -23,6 +24,19 @@ def validate(program: Program, lowered: Lowered) -> Validation:
     for name, given, kind in (("program", program, Program), ("lowered", lowered, Lowered)):
         if not isinstance(given, kind):
             raise TypeError(f"validate: {name} must be a {kind.__name__}, not {given!r}")
+    found = _validate(program, lowered)
+    if found.ok and lowered.source is not program:
+        # Called in a trace, a buffer program is its source, so that must be right too.
+        inlined = _validate(lowered.source, lowered)
+        return (
+            found
+            if inlined.ok
+            else replace(inlined, reason=f"its `source` is another program: {inlined.reason}")
+        )
+    return found
+
+
+def _validate(program: Program, lowered: Lowered) -> Validation:
     start = time.perf_counter()
     simulation = Simulation(program, lowered)
     try:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from cellfold.base.errors import CellfoldError, InvalidShape
 from cellfold.ir import buffer_program as buffers
 from cellfold.ir.along_axis import Scan, Scatter, Take
 from cellfold.ir.buffer_program import Buffer, Operand
@@ -26,6 +27,16 @@ def require_same_boundary(program: Program, lowered: Lowered) -> None:
         or [(it.count, it.dtype) for it in values] != [(it.count, it.dtype) for it in held]
     ):
         raise Failure("the programs differ in their parameters or results", certain=True)
+
+
+def require_runnable(lowered: Lowered) -> None:
+    """The executor refuses some programs that have a meaning. Their size is no fault of theirs."""
+    try:
+        lowered.actions  # noqa: B018
+    except InvalidShape:
+        return
+    except CellfoldError as refusal:
+        raise Failure(f"cellfold refuses to run it: {refusal}", certain=True) from None
 
 
 def require_one_type_each(lowered: Lowered) -> None:
@@ -96,6 +107,9 @@ def require_same_shapes(instruction: buffers.Instruction) -> None:
             rank
         } or not 0 <= instruction.axis < rank:
             raise Failure("its operands are not of its output's rank", certain=True)
+        axis, shapes = instruction.axis, [it.shape for it in (instruction.out, *instruction.parts)]
+        if len({shape[:axis] + shape[axis + 1 :] for shape in shapes}) > 1:
+            raise Failure("its parts and its output differ off the axis", certain=True)
     if not isinstance(instruction, buffers.Compute):
         return
     shape, operation = instruction.out.shape, instruction.operation

@@ -18,6 +18,7 @@ from cellfold.program.text import show_instruction
 from cellfold_laws.validation import along_axis, meanings
 from cellfold_laws.validation.dtypes import (
     require_one_type_each,
+    require_runnable,
     require_same_boundary,
     require_same_shapes,
     require_typed,
@@ -99,6 +100,7 @@ class Simulation:
         for number, (value, buffer) in enumerate(zip(source.results, target.results, strict=True)):
             self.prove_result(number, value, buffer)
         self.prove_same_refusals()
+        require_runnable(self.lowered)
 
     def step(self, instruction: Instruction, value: str) -> None:
         if isinstance(instruction, Free | Write | Copy | Compute):
