@@ -175,5 +175,4 @@ def launch(
     first = len(views) + len(words) + len(tables)
     words += [first + sum(map(len, tables[:number])) for number in range(len(tables))]
     words += [word for table in tables for word in table]
-    signed = [word - (word >> 63 << 64) if word > 0 else word for word in words]
-    return native.kernel(LoopRecipe(nest, variant)), native.pack(signed)
+    return native.kernel(LoopRecipe(nest, variant)), native.pack(words)

@@ -25,7 +25,7 @@ def scatter_into(
     """Copy `first`, then for each j in order fold `source[i][j]` into `out[i][at[i][j]]`."""
     launch.copy_into(out, first)
     dtypes = (*step.inputs, at.dtype.name)
-    launch.run(_scatter_launches, (step, at.dtype.name), dtypes, (out, source, at))
+    launch.run(scatter_launches, (step, at.dtype.name), dtypes, (out, source, at))
 
 
 @functools.lru_cache(maxsize=1024)
@@ -36,7 +36,7 @@ def take_launches(what: tuple[int, str], views: tuple[View, ...]) -> list[Launch
 
 
 @functools.lru_cache(maxsize=1024)
-def _scatter_launches(what: tuple[Expression, str], views: tuple[View, ...]) -> list[Launch]:
+def scatter_launches(what: tuple[Expression, str], views: tuple[View, ...]) -> list[Launch]:
     out, source, indices = views
     line = View(out.offset, source.shape, (*out.strides[:-1], 0))
     return _launches(*what, (line, source, indices), out, scatters=True)
