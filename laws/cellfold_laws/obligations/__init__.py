@@ -23,7 +23,7 @@ from cellfold_laws.provers import concolic, sampling, symbolic
 from cellfold_laws.provers.claims import Result
 from cellfold_laws.usage import EFFORTS
 
-METHODS = ("z3", "crosshair", "hypothesis")
+METHODS = ("z3", "crosshair", "hypothesis", "sweep")
 
 F = TypeVar("F", bound=Callable[..., Any])
 Law = Callable[..., bool]

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 import cellfold as cf
-import cellfold_spec
 from cellfold_laws.check.cases import Node
 from cellfold_laws.check.formats import Array, narrow
 from cellfold_laws.check.libraries import cellfold_lib, numpy_lib
+from cellfold_spec.matmul import matmul
 
 _SPEC_TERMS = 400  # The spec does exact rational arithmetic, so it gets only the small products.
 _EINSUM_TERMS = 2**26  # The few exact cases past this are left to a BLAS.
@@ -26,7 +26,7 @@ class ClosedForms(numpy_lib.Adapter):
             huge = x.size * y.shape[-1] > _EINSUM_TERMS
             return _squeezed(x @ y if huge else np.einsum("...ik,...kj->...ij", x, y), a, b)
         if profile["fused"] or x.size * y.size <= _SPEC_TERMS * max(x.shape[-1], 1):
-            return cellfold_spec.matmul(a, b, profile["fused"])
+            return matmul(a, b, profile["fused"])
         rows = [self.sum(x[..., [i], :, None] * y[..., None, :, :], -2) for i in range(x.shape[-2])]
         return _squeezed(np.concatenate(rows, -2), a, b)
 

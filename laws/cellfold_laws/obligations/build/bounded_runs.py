@@ -185,7 +185,7 @@ def witness(tile: Tile, fused: bool, values: Mapping[str, int]) -> str | None:
 
 @obligation(
     batched_build_cells,
-    "z3",
+    "sweep",
     "the kernel's source on plain integers, term for term; all values; tiles of {rows} rows by 4 "
     "lanes, in blocks of 5 terms by 2 tiles; m, n and k at each edge; 4 layouts; both profiles",
     rows=((1, 2), (1, 2, 3), (1, 2, 3, 4, 5)),
