@@ -8,9 +8,8 @@ import tempfile
 from collections import defaultdict
 from dataclasses import replace
 
-from cellfold_laws.check import Report, check
+from cellfold_laws.check import Report, check, report_formats
 from cellfold_laws.check.coverage import Coverage
-from cellfold_laws.reports import conformance
 
 LIBRARIES = ("cellfold", "numpy", "torch", "jax", "onnxruntime", "tinygrad")
 
@@ -31,7 +30,7 @@ def main(names: list[str]) -> None:
     for name in names or LIBRARIES:
         with tempfile.TemporaryDirectory() as folder:
             report = check(name, save_dir=folder)
-        print(conformance.as_text(report), file=sys.stderr)
+        print(report_formats.as_text(report), file=sys.stderr)
         findings = ", ".join(f"`{finding.id}`" for finding in report.findings)
         levels = f"{matmul_alone(report).level} | {report.level}"
         print(f"| {name} {report.versions[name]} | {levels} | {findings} |", flush=True)

@@ -10,7 +10,7 @@ import pytest
 import cellfold_spec
 from cellfold_laws.cli import main
 from cellfold_laws.mutants import Mutant
-from cellfold_laws.reports.junit import Case, junit
+from cellfold_laws.reports.junit import JUnitCase, junit
 from cellfold_laws.verify import inventory, mutation
 from cellfold_laws.verify.evidence import Evidence, Judgement
 
@@ -60,7 +60,7 @@ def test_one_doubt_outweighs_a_proof():
 
 
 def test_text_stays_text_in_junit():
-    root = ElementTree.fromstring(junit("s", [Case("g", "n", "failure", "<b>&\x00")], {}))
+    root = ElementTree.fromstring(junit("s", [JUnitCase("g", "n", "failure", "<b>&\x00")], {}))
     assert root.find(".//failure").text == "<b>&\\x00"
 
 

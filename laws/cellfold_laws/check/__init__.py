@@ -4,7 +4,7 @@ probes/     describe cases: a fixed sweep, then seeded ones
 targets/    run them in another process; `libraries/` holds the adapters
 judging/    decides whether each reply is right, and words the findings
 runner      paces all that, and hands each failure to `shrinking`
-report      says what follows; `files/` and `reports.conformance` write it down
+report      says what follows; `files/` and `check.report_formats` write it down
 """
 
 import importlib

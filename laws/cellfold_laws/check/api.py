@@ -5,7 +5,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from cellfold_laws.check import runner
+from cellfold_laws.check import report_formats, runner
 from cellfold_laws.check.files import casefile
 from cellfold_laws.check.files.outputs import Outputs, Place
 from cellfold_laws.check.judging.findings import finding
@@ -14,7 +14,6 @@ from cellfold_laws.check.options import CheckError, Options
 from cellfold_laws.check.report import Report
 from cellfold_laws.check.suites import suites
 from cellfold_laws.check.targets.loading import Kernel, name_of, opened
-from cellfold_laws.reports import conformance
 
 __all__ = ["CheckError", "Report", "assert_conforms", "check", "replay", "split"]
 
@@ -52,7 +51,9 @@ def assert_conforms(kernel: Kernel, **flags: Any) -> Report:
     __tracebackhide__ = True
     report = check(kernel, **flags)
     if report.verdict != "passed":
-        raise AssertionError(f"{report.target} does not conform\n\n{conformance.as_text(report)}")
+        raise AssertionError(
+            f"{report.target} does not conform\n\n{report_formats.as_text(report)}"
+        )
     return report
 
 

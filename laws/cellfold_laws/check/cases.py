@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 from cellfold_laws.check.formats import Array
-from cellfold_laws.check.layouts import View
+from cellfold_laws.check.layouts import BufferView
 from cellfold_laws.reports.terminal import printable
 
 #: How a reply is judged.
@@ -30,7 +30,7 @@ class Node:
 
 
 @dataclass(frozen=True, eq=False)
-class Call:
+class KernelCall:
     """One call of the target. Its result is that of the last node.
 
     `refill` writes the buffers into those of the call before, and passes the same objects again.
@@ -39,11 +39,11 @@ class Call:
     """
 
     buffers: tuple[Array, ...]
-    operands: tuple[View, ...]
+    operands: tuple[BufferView, ...]
     nodes: tuple[Node, ...]
     rule: Rule
     cells: int = 0
-    out: View | None = None
+    out: BufferView | None = None
     refill: bool = False
     threads: int | None = None
     span: tuple[int, int] | None = None
@@ -65,7 +65,7 @@ class Case:
 
     op: str
     law: str
-    calls: tuple[Call, ...]
+    calls: tuple[KernelCall, ...]
     trait: str = ""
 
     @property

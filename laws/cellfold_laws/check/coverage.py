@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 
-from cellfold_laws.check.catalogue import LAWS, within
+from cellfold_laws.check.operations_and_laws import LAWS, within
 from cellfold_laws.check.probes.probe import FAR, PLAIN, THREADS, Kind
 from cellfold_laws.check.xfail_cover import Xfails
 

@@ -47,7 +47,7 @@ FAMILIES = (
 
 
 @dataclass(frozen=True)
-class View:
+class BufferView:
     """The first cells of buffer number `buffer`, shaped as `parent`, seen through `steps`."""
 
     buffer: int
@@ -102,10 +102,10 @@ def sliced(axis: int, start: int, count: int, step: int = 1) -> Step:
 
 
 @lru_cache(maxsize=4096)
-def view_in(layout: str, shape: Shape, buffer: int = 0) -> View:
+def view_in(layout: str, shape: Shape, buffer: int = 0) -> BufferView:
     """A view of the given shape in the named layout."""
     if not shape:
-        return View(buffer, shape)
+        return BufferView(buffer, shape)
     order = _order(layout, len(shape))
     inner = [shape[order.index(axis)] for axis in range(len(shape))]
     parent = list(inner)
@@ -129,7 +129,7 @@ def view_in(layout: str, shape: Shape, buffer: int = 0) -> View:
             steps.append(("broadcast_to", {"shape": list(shape)}))
     if order != sorted(order):
         steps.append(("transpose", {"order": order}))
-    return View(buffer, tuple(parent), tuple(steps))
+    return BufferView(buffer, tuple(parent), tuple(steps))
 
 
 def _order(layout: str, rank: int) -> list[int]:
@@ -162,7 +162,7 @@ def poison(dtype: np.dtype[Any]) -> float:
     return 0x5EADBEEF if dtype.kind == "i" else math.nan
 
 
-def lay_out(values: Array, layout: str, buffer: int) -> tuple[Array, View]:
+def lay_out(values: Array, layout: str, buffer: int) -> tuple[Array, BufferView]:
     """A poisoned buffer and a view of it that holds `values`.
 
     Along an axis of stride 0 the view repeats one of the slices of `values`.
@@ -175,7 +175,7 @@ def lay_out(values: Array, layout: str, buffer: int) -> tuple[Array, View]:
 
 def lay_out_result(
     shape: Shape, dtype: np.dtype[Any], layout: str, buffer: int, *, poisoned: bool
-) -> tuple[Array, View]:
+) -> tuple[Array, BufferView]:
     """A buffer for `out`, full of poison or of a small number: some faults show on only one."""
     view = view_in(layout, shape, buffer)
     fill = poison(dtype) if poisoned else 11

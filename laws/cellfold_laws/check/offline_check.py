@@ -9,11 +9,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from cellfold_laws.check.catalogue import LAWS, within
 from cellfold_laws.check.coverage import UNPLANNED
 from cellfold_laws.check.files import encoding, vectors
 from cellfold_laws.check.judging.findings import Finding, finding, finding_id
 from cellfold_laws.check.judging.oracle import Oracle
+from cellfold_laws.check.operations_and_laws import LAWS, within
 from cellfold_laws.check.options import CheckError, Options, flag
 from cellfold_laws.check.probes.probe import FAR, Kind
 from cellfold_laws.check.report import Report, Skip

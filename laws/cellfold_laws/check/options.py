@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
-from cellfold_laws.check.catalogue import LEVELS, OPERATIONS
 from cellfold_laws.check.formats import DTYPES, FLOATS
 from cellfold_laws.check.layouts import FAMILIES
+from cellfold_laws.check.operations_and_laws import LEVELS, OPERATIONS
 from cellfold_laws.usage import DEFAULT_SEED, EFFORTS, UsageError
 
 ARRAYS = ("numpy", "torch", "jax")

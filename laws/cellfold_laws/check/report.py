@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from cellfold_laws.check.cases import Case, Reply
-from cellfold_laws.check.catalogue import LAWS, LEVELS, PRODUCTS, within
 from cellfold_laws.check.coverage import DECLINED, MASKED, MISSING, SLOW, Coverage
 from cellfold_laws.check.formats import FORMATS
 from cellfold_laws.check.judging.findings import Finding
+from cellfold_laws.check.operations_and_laws import LAWS, LEVELS, PRODUCTS, within
 from cellfold_laws.check.options import Options
 from cellfold_laws.check.probes import arithmetic_traits
 from cellfold_laws.check.probes.probe import THREADS, Kind

@@ -9,10 +9,10 @@ import numpy as np
 
 from cellfold_laws.check import probes
 from cellfold_laws.check.cases import Case, Reply
-from cellfold_laws.check.catalogue import LAWS, within
 from cellfold_laws.check.coverage import MASKED, SLOW
 from cellfold_laws.check.judging.findings import Finding, finding, finding_id
 from cellfold_laws.check.judging.oracle import Oracle
+from cellfold_laws.check.operations_and_laws import LAWS, within
 from cellfold_laws.check.options import Options
 from cellfold_laws.check.probes.arithmetic_traits import Trait
 from cellfold_laws.check.probes.probe import FAR, Probe

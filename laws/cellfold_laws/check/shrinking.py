@@ -5,10 +5,10 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from cellfold_laws.check.cases import Call, Case
-from cellfold_laws.check.catalogue import LAWS
+from cellfold_laws.check.cases import Case, KernelCall
 from cellfold_laws.check.judging.findings import Finding, finding, finding_id
 from cellfold_laws.check.judging.oracle import Fault, Oracle
+from cellfold_laws.check.operations_and_laws import LAWS
 from cellfold_laws.check.probes.probe import Probe
 from cellfold_laws.check.targets.target import Target
 
@@ -29,7 +29,7 @@ class Failure:
         return finding_id(self.case.op, self.case.dtype, self.fault.law)
 
     @property
-    def call(self) -> Call:
+    def call(self) -> KernelCall:
         return self.case.calls[self.fault.call]
 
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from cellfold_laws.check import probes
-from cellfold_laws.check.catalogue import LAWS, OPERATIONS, PRODUCTS
 from cellfold_laws.check.coverage import SLOW, UNPLANNED
 from cellfold_laws.check.formats import DTYPES
+from cellfold_laws.check.operations_and_laws import LAWS, OPERATIONS, PRODUCTS
 from cellfold_laws.check.options import CheckError, Options
 from cellfold_laws.check.probes.probe import Probe, Scope
 from cellfold_laws.check.probes.required_kinds import required

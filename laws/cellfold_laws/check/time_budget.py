@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from cellfold_laws.check.catalogue import LAWS
+from cellfold_laws.check.operations_and_laws import LAWS
 from cellfold_laws.check.probes.probe import Kind, Probe
 
 _ROUNDS = 5

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 
 from cellfold_laws.check.cases import Case, Reply
-from cellfold_laws.check.catalogue import ALONG_AN_AXIS, PRODUCTS
+from cellfold_laws.check.operations_and_laws import ALONG_AN_AXIS, PRODUCTS
 from cellfold_laws.check.options import CheckError
 from cellfold_laws.check.probes.graph import Graph
 from cellfold_laws.check.probes.graph_steps import Move

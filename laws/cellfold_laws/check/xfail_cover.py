@@ -12,9 +12,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from cellfold_laws.check.cases import Call, Case
-from cellfold_laws.check.catalogue import PRODUCTS
+from cellfold_laws.check.cases import Case, KernelCall
 from cellfold_laws.check.formats import widen
+from cellfold_laws.check.operations_and_laws import PRODUCTS
 
 Conditions = frozenset[str]
 #: For each symptom that an xfail accepts, the conditions that a case with it must meet.
@@ -34,12 +34,12 @@ def _of_extent(name: str, extent: int) -> Conditions:
     ])  # fmt: skip
 
 
-def conditions(call: Call) -> Conditions:
+def conditions(call: KernelCall) -> Conditions:
     """`extent` stands for any one axis of any operand."""
     return frozenset(_conditions(call))
 
 
-def _conditions(call: Call) -> Iterator[str]:
+def _conditions(call: KernelCall) -> Iterator[str]:
     shapes = [view.shape for view in call.operands]
     named = [("extent", extent) for shape in shapes for extent in shape]
     node = call.nodes[0]
@@ -93,7 +93,7 @@ class Xfails:
     def lists(self, id_: str) -> bool:
         return self.writing or id_ in self.listed
 
-    def covers(self, id_: str, symptom: str, call: Call) -> bool:
+    def covers(self, id_: str, symptom: str, call: KernelCall) -> bool:
         """An id alone covers one symptom, the first that shows."""
         if self.writing or id_ not in self.listed:
             return self.writing
@@ -101,7 +101,7 @@ class Xfails:
             return symptom == next(iter(self.failed[id_]), symptom)
         return symptom in cover and cover[symptom] <= conditions(call)
 
-    def note_failure(self, id_: str, symptom: str, call: Call) -> None:
+    def note_failure(self, id_: str, symptom: str, call: KernelCall) -> None:
         met = conditions(call)
         failures = self.failed[id_].setdefault(symptom, _Failures(met))
         failures.common &= met
@@ -111,7 +111,7 @@ class Xfails:
         if (self.writing or self.listed) and case.calls[0].rule != "refused":
             self.passed[case.op].append(conditions(case.calls[0]))
 
-    def is_typical(self, id_: str, symptom: str, call: Call) -> bool:
+    def is_typical(self, id_: str, symptom: str, call: KernelCall) -> bool:
         """Whether a call meets all that the failures so far have in common."""
         failures = self.failed[id_].get(symptom)
         return failures is not None and failures.common <= conditions(call)

@@ -8,14 +8,13 @@ from typing import Any
 from rich.console import Console
 from rich.progress import Progress
 
-from cellfold_laws.check import api, runner
-from cellfold_laws.check.catalogue import LEVELS, OPERATIONS
+from cellfold_laws.check import api, report_formats, runner
 from cellfold_laws.check.formats import DTYPES
 from cellfold_laws.check.layouts import FAMILIES
+from cellfold_laws.check.operations_and_laws import LEVELS, OPERATIONS
 from cellfold_laws.check.options import ARRAYS
 from cellfold_laws.check.report import Report
 from cellfold_laws.cli import shared
-from cellfold_laws.reports import conformance
 from cellfold_laws.reports.terminal import show
 
 EXIT_CODES = {"passed": shared.OK, "refuted": shared.REFUTED, "inconclusive": shared.INCONCLUSIVE}
@@ -74,7 +73,7 @@ def flags_of(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def conclude(report: Report) -> int:
-    show(conformance.as_text(report))
+    show(report_formats.as_text(report))
     return EXIT_CODES[report.verdict]
 
 

@@ -2,9 +2,8 @@
 
 import argparse
 
-from cellfold_laws.check import api
+from cellfold_laws.check import api, report_formats
 from cellfold_laws.cli import check, shared
-from cellfold_laws.reports import conformance
 from cellfold_laws.reports.terminal import printable, show
 
 
@@ -18,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     report = api.replay(args.case, args.target, **check.flags_of(args))
     for finding in report.findings:
-        show(conformance.finding_text(finding))
+        show(report_formats.finding_text(finding))
     if report.findings:
         return shared.REFUTED
     if reasons := [why for tally in report.tallies.values() for why in tally.reasons.values()]:

@@ -11,10 +11,9 @@ from rich.text import Text
 from cellfold_laws import mutants
 from cellfold_laws.cli import shared
 from cellfold_laws.obligations import METHODS
-from cellfold_laws.reports import verification
 from cellfold_laws.reports.environment import environment
 from cellfold_laws.usage import write_text
-from cellfold_laws.verify import inventory, mutation, runner
+from cellfold_laws.verify import inventory, mutation, report_formats, runner
 
 _COLOURS = {"proved": "green", "killed": "green", "tested": "cyan", "inconclusive": "yellow"}
 _TRUSTED = "Trusted: Z3, CrossHair, numba, LLVM, NumPy's slicing and the vector primitives."
@@ -64,19 +63,19 @@ def run(args: argparse.Namespace) -> int:
 
         for law in runner.judge(entries, args.effort, args.seed):
             laws.append(law)
-            show(law.verdict, law.name, verification.evidence_lines(law))
+            show(law.verdict, law.name, report_formats.evidence_lines(law))
         for trial in mutation.try_mutants(chosen, args.method, args.effort, args.seed):
             trials.append(trial)
-            show(trial.verdict, trial.name, [verification.trial_line(trial)])
+            show(trial.verdict, trial.name, [report_formats.trial_line(trial)])
 
     for pattern in unmatched:
         console.print(f"No law to check matches {pattern!r}{inventory.suggestion(pattern)}")
-    tallies = [verification.summary("law", laws)]
-    tallies += [verification.summary("mutant", trials)] if args.mutants else []
+    tallies = [report_formats.summary("law", laws)]
+    tallies += [report_formats.summary("mutant", trials)] if args.mutants else []
     console.print(f"\n{'; '.join(tallies)} in {time.monotonic() - started:.0f} s")
     if laws:
         console.print(_TRUSTED)
-    for place, form in (args.json, verification.as_json), (args.junit, verification.as_junit):
+    for place, form in (args.json, report_formats.as_json), (args.junit, report_formats.as_junit):
         if place is not None:
             write_text(place, form(laws, trials, context))
 

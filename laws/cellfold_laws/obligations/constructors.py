@@ -131,7 +131,7 @@ def _(draw: Draw) -> bool:
                 for to in dtypes.FLOATS
             ),
         ]
-    pairs += [(it, cf.tensor(it)) for it in map(edges, dtypes.NUMBERS)]
+    pairs += [(edges(it), cf.tensor(edges(it))) for it in dtypes.NUMBERS]
     return all(spec.constructors_keep_bits(defined, made.numpy()) for defined, made in pairs)
 
 

@@ -1,1 +1,1 @@
-"""Reports: for the terminal, and as files for CI."""
+"""What the reports of the verifier and the checker share: JUnit, safe text and the environment."""

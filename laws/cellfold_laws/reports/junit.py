@@ -10,7 +10,7 @@ from cellfold_laws.reports.terminal import printable
 _NOT_XML = re.compile("[\ufffe\uffff]")
 
 
-class Case(NamedTuple):
+class JUnitCase(NamedTuple):
     """A failure is a refutation, and an error is an inconclusive check."""
 
     group: str
@@ -20,7 +20,7 @@ class Case(NamedTuple):
     seconds: float = 0.0
 
 
-def junit(suite: str, cases: Sequence[Case], properties: Mapping[str, object]) -> str:
+def junit(suite: str, cases: Sequence[JUnitCase], properties: Mapping[str, object]) -> str:
     root = ElementTree.Element("testsuites")
     counts = {
         key: str(sum(case.status == status for case in cases))

@@ -5,7 +5,7 @@ import math
 import pytest
 
 from cellfold_laws.check import probes
-from cellfold_laws.check.catalogue import ALONG_AN_AXIS, ARITHMETIC, OPERATIONS, PRODUCTS
+from cellfold_laws.check.operations_and_laws import ALONG_AN_AXIS, ARITHMETIC, OPERATIONS, PRODUCTS
 from cellfold_laws.check.options import Options
 from cellfold_laws.check.probes.probe import Scope
 from cellfold_laws.check.probes.required_kinds import required

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from cellfold_laws.check import check, probes
-from cellfold_laws.check.catalogue import OPERATIONS
+from cellfold_laws.check.operations_and_laws import OPERATIONS
 from cellfold_laws.check.options import Options
 from cellfold_laws.check.probes.probe import Scope
 from cellfold_laws.check.time_budget import Pace

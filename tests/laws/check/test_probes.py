@@ -8,12 +8,12 @@ import pytest
 import cellfold_spec
 from cellfold_laws.check import probes
 from cellfold_laws.check.cases import Node
-from cellfold_laws.check.catalogue import OPERATIONS
 from cellfold_laws.check.formats import differing_bits, widen
 from cellfold_laws.check.judging.reference import Reference
 from cellfold_laws.check.layouts import LAYOUTS, lay_out
 from cellfold_laws.check.libraries import numpy_lib
 from cellfold_laws.check.libraries.library import Library
+from cellfold_laws.check.operations_and_laws import OPERATIONS
 from cellfold_laws.check.options import Options
 from cellfold_laws.check.probes.probe import Scope
 

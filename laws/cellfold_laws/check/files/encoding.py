@@ -6,10 +6,10 @@ from typing import Any, get_args
 
 import numpy as np
 
-from cellfold_laws.check.cases import Call, Case, Node, Rule
-from cellfold_laws.check.catalogue import LAWS, OPERATIONS
+from cellfold_laws.check.cases import Case, KernelCall, Node, Rule
 from cellfold_laws.check.formats import DTYPES, Array, bits_of, numpy_dtype
-from cellfold_laws.check.layouts import View
+from cellfold_laws.check.layouts import BufferView
+from cellfold_laws.check.operations_and_laws import LAWS, OPERATIONS
 from cellfold_laws.check.probes.arithmetic_traits import EXPERIMENTS
 
 #: What reading a damaged description can raise.
@@ -64,7 +64,7 @@ def decode(entry: dict[str, Any], fetch: Callable[[str], bytes]) -> Case:
     )  # fmt: skip
 
 
-def _call(entry: dict[str, Any], fetch: Callable[[str], bytes]) -> Call:
+def _call(entry: dict[str, Any], fetch: Callable[[str], bytes]) -> KernelCall:
     dtype = _among(entry["dtype"], DTYPES)
     buffers = tuple(from_bytes(fetch(name), dtype) for name in entry["buffers"])
     operands = tuple(_view(view, buffers) for view in entry["operands"])
@@ -74,16 +74,16 @@ def _call(entry: dict[str, Any], fetch: Callable[[str], bytes]) -> Call:
     )
     earlier = all(0 <= i < len(operands) + n for n, node in enumerate(nodes) for i in node.inputs)
     _require(bool(nodes and operands and earlier), "an operation has no inputs")
-    return Call(
+    return KernelCall(
         buffers, operands, nodes, _among(entry["rule"], get_args(Rule)), int(entry["cells"]),
         entry["out"] and _view(entry["out"], buffers), bool(entry["refill"]),
         entry["threads"] and int(entry["threads"]), entry["span"] and tuple(entry["span"]),
     )  # fmt: skip
 
 
-def _view(entry: dict[str, Any], buffers: tuple[Array, ...]) -> View:
+def _view(entry: dict[str, Any], buffers: tuple[Array, ...]) -> BufferView:
     steps = tuple((_among(name, _STEPS), given) for name, given in entry["steps"])
-    view = View(entry["buffer"], tuple(entry["parent"]), steps)
+    view = BufferView(entry["buffer"], tuple(entry["parent"]), steps)
     _require(view.of(buffers[view.buffer]).size <= _MOST_CELLS, "a view is too large")
     return view
 

@@ -7,11 +7,11 @@ import shlex
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from cellfold_laws.check import report_formats
 from cellfold_laws.check.files import casefile, xfails
 from cellfold_laws.check.options import CheckError
 from cellfold_laws.check.report import Report
 from cellfold_laws.check.xfail_cover import Xfails
-from cellfold_laws.reports import conformance
 from cellfold_laws.usage import write_text
 
 Place = str | os.PathLike[str]
@@ -50,8 +50,11 @@ class Outputs:
             lines = xfails.updated(lines, report)
             write_text(self.xfails_file, "\n".join(lines), CheckError)
         xfails.note_stale(lines, report)
-        for place, form in ((self.json, conformance.as_json), (self.junit, conformance.as_junit),
-                            (self.markdown, conformance.as_markdown)):  # fmt: skip
+        for place, form in (
+            (self.json, report_formats.as_json),
+            (self.junit, report_formats.as_junit),
+            (self.markdown, report_formats.as_markdown),
+        ):
             if place is not None:
                 write_text(place, form(report), CheckError)
 

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from cellfold_laws.check.cases import Call, Reply
+from cellfold_laws.check.cases import KernelCall, Reply
 from cellfold_laws.check.files import encoding
 from cellfold_laws.check.formats import DTYPES, Array, numpy_dtype
-from cellfold_laws.check.layouts import View
+from cellfold_laws.check.layouts import BufferView
 
 FORMAT = 1
 _MOST_REPLY_BYTES = 2**28
@@ -33,7 +33,7 @@ class Writer:
             self._count += 1
         return self._recent[id(buffer)][1]
 
-    def add(self, calls: Iterable[Call]) -> list[str]:
+    def add(self, calls: Iterable[KernelCall]) -> list[str]:
         """Returns the calls' ids."""
         self._recent.clear()
         first = len(self.entries)
@@ -47,7 +47,7 @@ class Writer:
             })  # fmt: skip
         return [entry["id"] for entry in self.entries[first:]]
 
-    def _tensor(self, call: Call, view: View) -> dict[str, Any]:
+    def _tensor(self, call: KernelCall, view: BufferView) -> dict[str, Any]:
         place = dict(zip(("shape", "strides", "offset"), view.geometry, strict=True))
         return {"file": self.store(call.buffers[view.buffer]), "dtype": call.dtype, **place}
 
@@ -62,7 +62,7 @@ class Writer:
             (self.folder / name).unlink(missing_ok=True)
 
 
-def write(folder: Path, calls: Iterable[Call]) -> list[str]:
+def write(folder: Path, calls: Iterable[KernelCall]) -> list[str]:
     writer = Writer(folder)
     ids = writer.add(calls)
     writer.finish()

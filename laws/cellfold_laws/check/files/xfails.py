@@ -8,8 +8,8 @@ import re
 from difflib import get_close_matches
 from pathlib import Path
 
-from cellfold_laws.check.catalogue import LAWS, OPERATIONS, within
 from cellfold_laws.check.formats import DTYPES
+from cellfold_laws.check.operations_and_laws import LAWS, OPERATIONS, within
 from cellfold_laws.check.options import CheckError
 from cellfold_laws.check.report import Report
 from cellfold_laws.check.xfail_cover import Cover, Xfails, describe

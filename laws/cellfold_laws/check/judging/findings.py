@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cellfold_laws.check.cases import Call, Case
-from cellfold_laws.check.catalogue import LAWS, PRODUCTS
+from cellfold_laws.check.cases import Case, KernelCall
 from cellfold_laws.check.formats import widen
 from cellfold_laws.check.judging.likely_causes import likely_cause
 from cellfold_laws.check.judging.oracle import Fault, Oracle
-from cellfold_laws.check.layouts import View, row_major
+from cellfold_laws.check.layouts import BufferView, row_major
+from cellfold_laws.check.operations_and_laws import LAWS, PRODUCTS
 
 _SHOWN_CELLS = 16
 
@@ -39,7 +39,7 @@ class Finding:
         return LAWS[self.law].level
 
     @property
-    def call(self) -> Call:
+    def call(self) -> KernelCall:
         return self.case.calls[min(self.fault.call, len(self.case.calls) - 1)]
 
 
@@ -63,7 +63,7 @@ def finding(case: Case, fault: Fault, oracle: Oracle, note: str = "") -> Finding
     return Finding(case.op, case.dtype, fault.law, message, case, tuple(oracle.profiles), fault)
 
 
-def _inputs(call: Call) -> list[str]:
+def _inputs(call: KernelCall) -> list[str]:
     product = len(call.nodes) == 1 and call.nodes[0].op in PRODUCTS
     count = len(call.operands)
     names = ["a", "b", "bias"][:count] if product else [f"x{i}" for i in range(count)]
@@ -90,7 +90,7 @@ def _inputs(call: Call) -> list[str]:
     return lines
 
 
-def _placed(view: View) -> str:
+def _placed(view: BufferView) -> str:
     shape, strides, offset = view.geometry
     unusual = f", strides {strides}" if strides != row_major(shape) else ""
     return f"{shape}{unusual}" + (f", offset {offset}" if offset else "")

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cellfold_laws.check.cases import Call, Case
-from cellfold_laws.check.catalogue import ALONG_AN_AXIS, LAWS, PRODUCTS, REDUCTIONS
+from cellfold_laws.check.cases import Case, KernelCall
 from cellfold_laws.check.formats import FORMATS, Array, differing_bits, narrow, widen
 from cellfold_laws.check.judging.oracle import Cells, Fault
 from cellfold_laws.check.judging.reference import CLOSED_FORMS
+from cellfold_laws.check.operations_and_laws import ALONG_AN_AXIS, LAWS, PRODUCTS, REDUCTIONS
 
 _BY_LAW = {
     "accumulator_is_wide": "partial sums are rounded to fewer digits; if meant, say --accumulator",
@@ -49,7 +49,7 @@ def likely_cause(case: Case, fault: Fault) -> str | None:
     return _BY_LAW.get(fault.law)
 
 
-def _causes(call: Call, cells: Cells) -> Iterator[str]:
+def _causes(call: KernelCall, cells: Cells) -> Iterator[str]:
     operands = [widen(operand) for operand in call.values()]
     got = widen(cells.got)[cells.wrong]
     if operands[0].shape[-1] == 0:
@@ -88,7 +88,7 @@ def _causes(call: Call, cells: Cells) -> Iterator[str]:
         yield f"only about {kept} digits are kept; if meant, say --input-precision or --accumulator"
 
 
-def _causes_in_a_reduction(call: Call, cells: Cells) -> Iterator[str]:
+def _causes_in_a_reduction(call: KernelCall, cells: Cells) -> Iterator[str]:
     node, *others = call.nodes
     if others or node.op not in REDUCTIONS:
         return
@@ -101,7 +101,7 @@ def _causes_in_a_reduction(call: Call, cells: Cells) -> Iterator[str]:
                 yield f"only the first {kept} of {terms} terms count"
 
 
-def _guesses(call: Call, operands: list[Array]) -> Iterator[tuple[str, list[Array]]]:
+def _guesses(call: KernelCall, operands: list[Array]) -> Iterator[tuple[str, list[Array]]]:
     """Common bugs, each as the operands whose right product the bug would give."""
     a, *others = operands
     terms = a.shape[-1]

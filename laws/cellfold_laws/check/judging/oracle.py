@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cellfold_laws.check.cases import Call, Case, Reply
-from cellfold_laws.check.catalogue import LAWS, OPERATIONS, PRODUCTS
+from cellfold_laws.check.cases import Case, KernelCall, Reply
 from cellfold_laws.check.formats import DTYPES, Array, Precision, differing_bits, narrow, widen
 from cellfold_laws.check.judging import tolerance
 from cellfold_laws.check.judging.reference import CLOSED_FORMS, Reference
+from cellfold_laws.check.operations_and_laws import LAWS, OPERATIONS, PRODUCTS
 from cellfold_laws.check.options import Options
 
 PROFILES = ("plain", "fused")
@@ -87,7 +87,7 @@ class Oracle:
             found.update((fault.symptom, fault) for fault in _moved_bits(case, replies))
         return list(found.values())
 
-    def _of_reply(self, case: Case, call: Call, reply: Reply) -> Iterator[Fault]:
+    def _of_reply(self, case: Case, call: KernelCall, reply: Reply) -> Iterator[Fault]:
         law = case.law
         if LAWS[law].level == "invariant":
             law = "rounding_is_bounded" if call.rule == "bounded" else "cells_are_exact"
@@ -106,7 +106,7 @@ class Oracle:
                     return
             yield from self._of_results(law, call, reply.results)
 
-    def _of_results(self, law: str, call: Call, results: Sequence[Array]) -> Iterator[Fault]:
+    def _of_results(self, law: str, call: KernelCall, results: Sequence[Array]) -> Iterator[Fault]:
         operands = [widen(operand) for operand in call.values()]
         truths = self.reference.evaluate(call.nodes, operands)
         if strange := [result for result in results if result.dtype.kind in "USMm"]:
@@ -135,7 +135,7 @@ class Oracle:
                 yield Fault(law, "value", describe(cells) + note, cells=cells)
 
     def _wrong_cells(
-        self, call: Call, operands: list[Array], result: Array, true: Array
+        self, call: KernelCall, operands: list[Array], result: Array, true: Array
     ) -> tuple[Array, str]:
         precision = self.precision(call.dtype)
         if precision.integral:
@@ -149,7 +149,7 @@ class Oracle:
         allowed = bound[wrong][:1].max(initial=0)
         return wrong, f"; no order of summation is off by more than {allowed:.3g} there"
 
-    def _of_bits(self, law: str, call: Call, results: Sequence[Array]) -> Iterator[Fault]:
+    def _of_bits(self, law: str, call: KernelCall, results: Sequence[Array]) -> Iterator[Fault]:
         misses: dict[str, Cells] = {}
         for profile in self.profiles:
             expected = self.reference.bits(call.nodes, call.values(), profile == "fused")

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from cellfold_laws.check.catalogue import ARITHMETIC
 from cellfold_laws.check.formats import DTYPES, Array, narrow
 from cellfold_laws.check.libraries.library import Library, index
+from cellfold_laws.check.operations_and_laws import ARITHMETIC
 
 #: The function that an operation needs, where its name is another.
 _NEEDS = {

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import cellfold as cf
-from cellfold_laws.check.cases import Call
-from cellfold_laws.check.catalogue import ARITHMETIC, OPERATIONS
+from cellfold_laws.check.cases import KernelCall
 from cellfold_laws.check.formats import Array
-from cellfold_laws.check.layouts import View
+from cellfold_laws.check.layouts import BufferView
 from cellfold_laws.check.libraries.library import Library, signature
+from cellfold_laws.check.operations_and_laws import ARITHMETIC, OPERATIONS
 
 _OPERATORS = (operator.add, operator.sub, operator.mul, operator.truediv)
 
@@ -21,10 +21,10 @@ class Adapter(Library):
     def operations(self) -> tuple[str, ...]:
         return tuple(op for op in OPERATIONS if op in (*ARITHMETIC, "chain") or hasattr(cf, op))
 
-    def view(self, parent: Array, view: View) -> Array:
+    def view(self, parent: Array, view: BufferView) -> Array:
         return view.of(parent)
 
-    def compute(self, call: Call, operands: Sequence[Any], out: Any) -> Any:
+    def compute(self, call: KernelCall, operands: Sequence[Any], out: Any) -> Any:
         if call.threads is None:
             return self.evaluate(call.nodes, operands)
         with cf.context(workers=call.threads, always_split=True):

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from cellfold_laws.check.cases import Call
+from cellfold_laws.check.cases import KernelCall
 from cellfold_laws.check.formats import Array
 from cellfold_laws.check.libraries.array_api import ArrayApi
 from cellfold_laws.check.libraries.library import index
@@ -37,10 +37,10 @@ class Adapter(ArrayApi):
     def is_device_error(self, error: BaseException) -> bool:
         return isinstance(error, jax.errors.JaxRuntimeError) and str(error).startswith("INTERNAL")
 
-    def operands(self, parents: Sequence[Any], call: Call) -> list[Any]:
+    def operands(self, parents: Sequence[Any], call: KernelCall) -> list[Any]:
         return list(parents)
 
-    def compute(self, call: Call, operands: Sequence[Any], out: Any) -> Any:
+    def compute(self, call: KernelCall, operands: Sequence[Any], out: Any) -> Any:
         def graph(*parents: Any) -> Any:
             return self.evaluate(call.nodes, ArrayApi.operands(self, parents, call))
 

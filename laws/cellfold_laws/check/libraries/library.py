@@ -6,10 +6,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from cellfold_laws.check.cases import Call, Node
-from cellfold_laws.check.catalogue import OPERATIONS
+from cellfold_laws.check.cases import KernelCall, Node
 from cellfold_laws.check.formats import DTYPES, Array
-from cellfold_laws.check.layouts import FAMILIES, View
+from cellfold_laws.check.layouts import FAMILIES, BufferView
+from cellfold_laws.check.operations_and_laws import OPERATIONS
 from cellfold_laws.check.options import CheckError
 
 
@@ -50,7 +50,7 @@ class Library:
     def is_device_error(self, error: BaseException) -> bool:
         return False
 
-    def view(self, parent: Any, view: View) -> Any:
+    def view(self, parent: Any, view: BufferView) -> Any:
         """Makes the view with the library's own operations, so that it can keep it lazy."""
         cells = self.apply("slice", [parent], axis=0, start=0, count=math.prod(view.parent), step=1)
         array = self.apply("reshape", [cells], shape=list(view.parent))
@@ -58,7 +58,7 @@ class Library:
             array = self.apply(name, [array], **arguments)
         return array
 
-    def operands(self, parents: Sequence[Any], call: Call) -> list[Any]:
+    def operands(self, parents: Sequence[Any], call: KernelCall) -> list[Any]:
         """Equal views are one object, as in `a @ a`."""
         made: list[Any] = []
         for i, view in enumerate(call.operands):
@@ -66,7 +66,7 @@ class Library:
             made.append(made[first] if first < i else self.view(parents[view.buffer], view))
         return made
 
-    def compute(self, call: Call, operands: Sequence[Any], out: Any) -> Any:
+    def compute(self, call: KernelCall, operands: Sequence[Any], out: Any) -> Any:
         if out is not None:
             (node,) = call.nodes
             return self.apply(

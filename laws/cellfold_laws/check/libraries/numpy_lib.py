@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from cellfold_laws.check.formats import Array
-from cellfold_laws.check.layouts import View
+from cellfold_laws.check.layouts import BufferView
 from cellfold_laws.check.libraries.array_api import ArrayApi
 
 
@@ -25,5 +25,5 @@ class Adapter(ArrayApi):
     def export(self, array: Any) -> Array:
         return np.asarray(array)
 
-    def view(self, parent: Array, view: View) -> Array:
+    def view(self, parent: Array, view: BufferView) -> Array:
         return view.of(parent)

@@ -8,10 +8,10 @@ import onnxruntime
 from onnx import helper, numpy_helper
 from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
 
-from cellfold_laws.check.cases import Call
-from cellfold_laws.check.catalogue import ARITHMETIC
+from cellfold_laws.check.cases import KernelCall
 from cellfold_laws.check.formats import DTYPES
 from cellfold_laws.check.libraries.library import Library
+from cellfold_laws.check.operations_and_laws import ARITHMETIC
 from cellfold_laws.check.options import CheckError
 
 _PLAIN = dict(zip(ARITHMETIC, ("Add", "Sub", "Mul", "Div"), strict=True))
@@ -35,10 +35,10 @@ class Adapter(Library):
         if self.provider not in onnxruntime.get_available_providers():
             raise CheckError(f"--device {device}: onnxruntime has no {self.provider}")
 
-    def operands(self, parents: Sequence[Any], call: Call) -> list[Any]:
+    def operands(self, parents: Sequence[Any], call: KernelCall) -> list[Any]:
         return list(parents)
 
-    def compute(self, call: Call, operands: Sequence[Any], out: Any) -> Any:
+    def compute(self, call: KernelCall, operands: Sequence[Any], out: Any) -> Any:
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
         self.dtype = operands[0].dtype

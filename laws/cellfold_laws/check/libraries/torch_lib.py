@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from cellfold_laws.check.formats import Array, numpy_dtype
-from cellfold_laws.check.layouts import FAMILIES, View
+from cellfold_laws.check.layouts import FAMILIES, BufferView
 from cellfold_laws.check.libraries.library import Library, index
 
 _DEVICE_ERRORS = ("CUDA error", "HIP error", "device-side assert", "illegal memory access")
@@ -46,7 +46,7 @@ class Adapter(Library):
         named = type(error).__name__ == "AcceleratorError"
         return named or any(words in str(error) for words in _DEVICE_ERRORS)
 
-    def view(self, parent: Any, view: View) -> Any:
+    def view(self, parent: Any, view: BufferView) -> Any:
         return parent.as_strided(*view.geometry)
 
     add, subtract = staticmethod(torch.add), staticmethod(torch.sub)

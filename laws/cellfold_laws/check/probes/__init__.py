@@ -6,7 +6,7 @@ from collections.abc import Sequence, Set
 
 import numpy as np
 
-from cellfold_laws.check.catalogue import PRODUCTS
+from cellfold_laws.check.operations_and_laws import PRODUCTS
 from cellfold_laws.check.probes import graph_sweep, product_sweep
 from cellfold_laws.check.probes.arithmetic_traits import measurements
 from cellfold_laws.check.probes.graph import Graph

@@ -8,10 +8,10 @@ from typing import Any
 
 from numpy.random import Generator
 
-from cellfold_laws.check.cases import Call, Case, Node, Rule
-from cellfold_laws.check.catalogue import ARITHMETIC, LAWS, REDUCTIONS
+from cellfold_laws.check.cases import Case, KernelCall, Node, Rule
 from cellfold_laws.check.formats import Array, Shape, narrow
-from cellfold_laws.check.layouts import View, lay_out, lay_out_result, sliced, view_in
+from cellfold_laws.check.layouts import BufferView, lay_out, lay_out_result, sliced, view_in
+from cellfold_laws.check.operations_and_laws import ARITHMETIC, LAWS, REDUCTIONS
 from cellfold_laws.check.probes import exactness
 from cellfold_laws.check.probes.graph_fitting import MOST_CELLS, fitted
 from cellfold_laws.check.probes.graph_steps import Move, Resolved, resolve, spoil, takes_rank
@@ -139,7 +139,7 @@ class Graph:
             kinds.add(Kind(name))
         return frozenset(kinds)
 
-    def _views(self) -> list[View]:
+    def _views(self) -> list[BufferView]:
         layouts = [self.layout] + [self.other_layout] * len(self.operand_shapes)
         return [view_in(layouts[i], shape, i) for i, shape in enumerate(self.operand_shapes)]
 
@@ -199,7 +199,7 @@ class Graph:
         )  # fmt: skip
         return [narrow(operand, self.scope.dtype) for operand in recipe.draw(random)]
 
-    def _call(self, operands: list[Array]) -> Call:
+    def _call(self, operands: list[Array]) -> KernelCall:
         layouts = [self.layout] + [self.other_layout] * len(operands)
         laid = [lay_out(operand, layouts[i], i) for i, operand in enumerate(operands)]
         buffers, views = [buffer for buffer, _ in laid], [view for _, view in laid]
@@ -215,16 +215,16 @@ class Graph:
         rule: Rule = "refused" if self.flaw else "exact_or_refused" if self.in_place else "exact"
         if self.values == "bits":
             rule = "free" if self.vary else "bits"
-        return Call(tuple(buffers), tuple(views), self.nodes, rule, math.prod(result), out)
+        return KernelCall(tuple(buffers), tuple(views), self.nodes, rule, math.prod(result), out)
 
-    def _inside(self, first: View) -> View:
+    def _inside(self, first: BufferView) -> BufferView:
         """The first operand again, or for set_slice another part of it than the one written."""
         if self.op != "set_slice":
             return first
         axis = self.steps[0].arguments["axis"]
         count = self.operand_shapes[1][axis]
         start = 0 if self.steps[0].arguments["start"] else self.shape[axis] - count
-        return View(0, self.shape, (sliced(axis, start, count),))
+        return BufferView(0, self.shape, (sliced(axis, start, count),))
 
     def plainer(self) -> Iterator["Graph"]:
         changes: list[dict[str, Any]] = [{"scope": self.scope.usual or self.scope}]

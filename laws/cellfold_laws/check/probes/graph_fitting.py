@@ -7,8 +7,8 @@ cells that one axis may not hold go to another.
 import math
 from dataclasses import replace
 
-from cellfold_laws.check.catalogue import ALONG_AN_AXIS
 from cellfold_laws.check.formats import Shape
+from cellfold_laws.check.operations_and_laws import ALONG_AN_AXIS
 from cellfold_laws.check.options import HIGHEST_RANK, Options
 from cellfold_laws.check.probes.graph_steps import Move, roles, takes_rank
 

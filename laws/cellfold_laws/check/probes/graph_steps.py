@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from cellfold_laws.check.catalogue import ALONG_AN_AXIS, ARITHMETIC
 from cellfold_laws.check.formats import Shape
+from cellfold_laws.check.operations_and_laws import ALONG_AN_AXIS, ARITHMETIC
 from cellfold_laws.check.options import HIGHEST_RANK, Options
 
 

@@ -6,9 +6,9 @@ from itertools import count, cycle, product
 import numpy as np
 from numpy.random import Generator
 
-from cellfold_laws.check.catalogue import ALONG_AN_AXIS, ARITHMETIC, REDUCTIONS
 from cellfold_laws.check.formats import Shape
 from cellfold_laws.check.layouts import LAYOUTS
+from cellfold_laws.check.operations_and_laws import ALONG_AN_AXIS, ARITHMETIC, REDUCTIONS
 from cellfold_laws.check.probes.graph_steps import Move
 from cellfold_laws.check.probes.probe import Wish, pick
 

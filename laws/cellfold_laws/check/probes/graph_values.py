@@ -8,9 +8,9 @@ import numpy as np
 from numpy.random import Generator
 
 from cellfold_laws.check.cases import Node
-from cellfold_laws.check.catalogue import ARITHMETIC, LAYOUT_OPERATIONS
 from cellfold_laws.check.formats import Array, Precision, Shape
 from cellfold_laws.check.libraries import numpy_lib
+from cellfold_laws.check.operations_and_laws import ARITHMETIC, LAYOUT_OPERATIONS
 from cellfold_laws.check.probes import exactness, values
 from cellfold_laws.check.probes.probe import LARGE
 from cellfold_laws.check.probes.values import full_integers, nonzero_integers

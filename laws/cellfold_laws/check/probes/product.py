@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import Any
 
 from cellfold_laws.check.cases import Case
-from cellfold_laws.check.catalogue import LAWS
 from cellfold_laws.check.layouts import view_in
+from cellfold_laws.check.operations_and_laws import LAWS
 from cellfold_laws.check.probes import product_calls
 from cellfold_laws.check.probes.probe import (
     ACCUMULATOR,

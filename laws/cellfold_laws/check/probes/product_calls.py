@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 from numpy.random import Generator
 
-from cellfold_laws.check.cases import Call, Node, Rule
+from cellfold_laws.check.cases import KernelCall, Node, Rule
 from cellfold_laws.check.formats import Array, narrow
-from cellfold_laws.check.layouts import View, lay_out, lay_out_result, sliced, view_in
+from cellfold_laws.check.layouts import BufferView, lay_out, lay_out_result, sliced, view_in
 from cellfold_laws.check.probes import exactness, values
 from cellfold_laws.check.probes.product_features import Features
 
@@ -41,7 +41,7 @@ def possible(p: Features) -> bool:
     return True
 
 
-def calls(p: Features) -> Iterator[Call]:
+def calls(p: Features) -> Iterator[KernelCall]:
     random = p.scope.random(p.seed)
     if p.vary:
         yield from _varied(p, _operands(p, random))
@@ -63,7 +63,7 @@ def shapes_in_turn(p: Features) -> list[Features]:
     return []
 
 
-def _single(p: Features, random: Generator) -> Call:
+def _single(p: Features, random: Generator) -> KernelCall:
     return _aliased(p, random) if p.alias else _call(p, _operands(p, random))
 
 
@@ -129,13 +129,13 @@ def _rule(p: Features) -> Rule:
     return "exact_or_refused" if optional else "exact"
 
 
-def _call(p: Features, operands: list[Array]) -> Call:
+def _call(p: Features, operands: list[Array]) -> KernelCall:
     layouts = p.left, p.right, p.bias_layout
     laid = [lay_out(operand, layouts[i], i) for i, operand in enumerate(operands)]
     return assemble(p, [buffer for buffer, _ in laid], [view for _, view in laid])
 
 
-def assemble(p: Features, buffers: list[Array], views: list[View]) -> Call:
+def assemble(p: Features, buffers: list[Array], views: list[BufferView]) -> KernelCall:
     out = None
     if p.in_place == "view of a":  # Another object, which `out is a` does not notice.
         out = replace(views[0], steps=(*views[0].steps, sliced(0, 0, views[0].shape[0])))
@@ -147,10 +147,12 @@ def assemble(p: Features, buffers: list[Array], views: list[View]) -> Call:
         buffers = [*buffers, buffer]
     arguments = dict(zip(("alpha", "beta"), p.scaling or (), strict=False))
     node = Node("addmm" if len(views) == 3 else "matmul", tuple(range(len(views))), arguments)
-    return Call(tuple(buffers), tuple(views), (node,), _rule(p), math.prod(p.result_shape), out)
+    return KernelCall(
+        tuple(buffers), tuple(views), (node,), _rule(p), math.prod(p.result_shape), out
+    )
 
 
-def _aliased(p: Features, random: Generator) -> Call:
+def _aliased(p: Features, random: Generator) -> KernelCall:
     """Both operands as views of one buffer."""
     rank = len(p.batch)
     swap = ("transpose", {"order": [*range(rank), rank + 1, rank]})
@@ -170,7 +172,7 @@ def _aliased(p: Features, random: Generator) -> Call:
     _, *limits = exactness.exact_ranges(p.k + 1, 9, 3, 2**p.scope.precision.sums.digits - 1)
     data = values.nonzero_integers(random, (*p.batch, *parent), min(limits))
     buffers = [lay_out(narrow(data, p.scope.dtype), "contiguous", 0)[0]]
-    views = [View(0, data.shape, steps) for steps in (left, right)]  # type: ignore[arg-type]
+    views = [BufferView(0, data.shape, steps) for steps in (left, right)]  # type: ignore[arg-type]
     if _has_bias(p):
         bias = _bias(p, random, values.Operands(data, data, 1))
         buffer, view = lay_out(narrow(bias, p.scope.dtype), "contiguous", 1)
@@ -179,7 +181,7 @@ def _aliased(p: Features, random: Generator) -> Call:
     return assemble(p, buffers, views)
 
 
-def _refilled(p: Features, random: Generator) -> Iterator[Call]:
+def _refilled(p: Features, random: Generator) -> Iterator[KernelCall]:
     """New data in the same arrays: in the right one, in the left one, in one cell, in both."""
     plain = replace(p, values="integers", scale="") if p.values != "identity" else p
     first, second, third = (_operands(plain, random) for _ in range(3))
@@ -191,7 +193,7 @@ def _refilled(p: Features, random: Generator) -> Iterator[Call]:
         yield replace(_call(plain, operands), refill=True)
 
 
-def _varied(p: Features, operands: list[Array]) -> Iterator[Call]:
+def _varied(p: Features, operands: list[Array]) -> Iterator[KernelCall]:
     """Calls whose results overlap in `span`."""
     whole = _call(p, operands)
     everything = (0, whole.cells)
@@ -208,7 +210,7 @@ def _varied(p: Features, operands: list[Array]) -> Iterator[Call]:
         yield from _among_batches(p, whole, operands)
 
 
-def _among_rows(p: Features, whole: Call, operands: list[Array]) -> Iterator[Call]:
+def _among_rows(p: Features, whole: KernelCall, operands: list[Array]) -> Iterator[KernelCall]:
     a, *others = operands
     fit = p.scope.options.fit
     few = fit(1, "m")
@@ -222,7 +224,7 @@ def _among_rows(p: Features, whole: Call, operands: list[Array]) -> Iterator[Cal
         yield replace(_call(vector, [rolled[0], *others]), span=(0, p.n))
 
 
-def _among_batches(p: Features, whole: Call, operands: list[Array]) -> Iterator[Call]:
+def _among_batches(p: Features, whole: KernelCall, operands: list[Array]) -> Iterator[KernelCall]:
     a, b, *bias = operands
     each = p.m * p.n
     yield replace(whole, span=(whole.cells - each, whole.cells))

@@ -5,7 +5,7 @@ These come from the flags alone. If the generators have no case for one, the run
 
 from collections.abc import Iterator
 
-from cellfold_laws.check.catalogue import PRODUCTS, REDUCTIONS
+from cellfold_laws.check.operations_and_laws import PRODUCTS, REDUCTIONS
 from cellfold_laws.check.probes.graph_fitting import ranks_for
 from cellfold_laws.check.probes.probe import (
     ACCUMULATOR,

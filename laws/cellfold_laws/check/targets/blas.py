@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from cellfold_laws.check.cases import Call
+from cellfold_laws.check.cases import KernelCall
 from cellfold_laws.check.formats import Array
 from cellfold_laws.check.options import CheckError
 
@@ -49,7 +49,7 @@ class Gemm:
         self.routine = getattr(handle, symbol)
         self.routine.restype = None
 
-    def __call__(self, call: Call, operands: Sequence[Any], out: Any) -> None:
+    def __call__(self, call: KernelCall, operands: Sequence[Any], out: Any) -> None:
         a, b, *bias = operands
         scaling = {"alpha": 1, "beta": len(bias)} | call.nodes[0].arguments
         alpha, beta = self.real(scaling["alpha"]), self.real(scaling["beta"])

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from cellfold_laws.check.cases import Call, Case, Reply
-from cellfold_laws.check.catalogue import OPERATIONS
+from cellfold_laws.check.cases import Case, KernelCall, Reply
 from cellfold_laws.check.files import vectors
+from cellfold_laws.check.operations_and_laws import OPERATIONS
 from cellfold_laws.check.options import CheckError
 from cellfold_laws.check.targets.launching import can_vary_threads, ending, kill_group, launch
 from cellfold_laws.check.targets.target import Abilities
@@ -61,7 +61,7 @@ class ProgramTarget:
                 raise CheckError(f"{shlex.join(self.command)} does not run: {idle.message}")
             self.has_replied = True
 
-    def _launch(self, calls: list[Call], threads: int | None, timeout: float) -> list[Reply]:
+    def _launch(self, calls: list[KernelCall], threads: int | None, timeout: float) -> list[Reply]:
         with tempfile.TemporaryDirectory(prefix="cellfold-") as name:
             folder = Path(name)
             try:

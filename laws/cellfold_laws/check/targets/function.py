@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from cellfold_laws.check.cases import Call
-from cellfold_laws.check.catalogue import ALONG_AN_AXIS
+from cellfold_laws.check.cases import KernelCall
 from cellfold_laws.check.libraries.library import Library, signature
+from cellfold_laws.check.operations_and_laws import ALONG_AN_AXIS
 from cellfold_laws.check.options import CheckError, Options
 
 _PARAMETERS = {
@@ -90,10 +90,10 @@ def require_signature(function: Any, op: str, options: Options) -> None:
 
 def caller(
     function: Callable[..., Any], op: str, options: Options
-) -> Callable[[Call, Sequence[Any], Any], Any]:
+) -> Callable[[KernelCall, Sequence[Any], Any], Any]:
     left_out = "axis" if _has_a_fixed_axis(function, op, options) else None
 
-    def compute(call: Call, operands: Sequence[Any], out: Any) -> Any:
+    def compute(call: KernelCall, operands: Sequence[Any], out: Any) -> Any:
         (node,) = call.nodes
         arguments = {name: value for name, value in node.arguments.items() if name != left_out}
         positional, keywords = signature(node.op, [operands[i] for i in node.inputs], arguments)
@@ -102,6 +102,6 @@ def caller(
     return compute
 
 
-def host_views(arrays: Library) -> Callable[[Sequence[Any], Call], list[Any]]:
+def host_views(arrays: Library) -> Callable[[Sequence[Any], KernelCall], list[Any]]:
     """For arrays that have no strides: each operand is an array of its own."""
     return lambda parents, call: [arrays.adopt(np.array(value)) for value in call.values()]

@@ -16,10 +16,10 @@ from typing import Any
 import numpy as np
 
 from cellfold_laws.check import libraries
-from cellfold_laws.check.cases import Call, Reply, Status, one_line
-from cellfold_laws.check.catalogue import ARITHMETIC, OPERATIONS, PRODUCTS, REDUCTIONS
+from cellfold_laws.check.cases import KernelCall, Reply, Status, one_line
 from cellfold_laws.check.formats import Array, differing_bits, narrow
-from cellfold_laws.check.layouts import View, poison
+from cellfold_laws.check.layouts import BufferView, poison
+from cellfold_laws.check.operations_and_laws import ARITHMETIC, OPERATIONS, PRODUCTS, REDUCTIONS
 from cellfold_laws.check.options import CheckError, Options
 from cellfold_laws.check.targets import blas, function
 from cellfold_laws.check.targets.function_state import Shipment
@@ -76,7 +76,7 @@ class Host:
         numbers = narrow(np.array([1, -3]), dtype)
         self._switch_jax(numbers.itemsize == 8)
         try:
-            call = Call((numbers,), (View(0, numbers.shape),), (), "exact")
+            call = KernelCall((numbers,), (BufferView(0, numbers.shape),), (), "exact")
             back = self.arrays.export(*self.arrays.operands([self.arrays.adopt(numbers)], call))
         except Exception as error:
             return f"its arrays cannot be made or read: {describe(error)}"
@@ -112,7 +112,7 @@ class Host:
             versions={options.arrays: arrays.version},
         )  # fmt: skip
 
-    def call(self, call: Call, first: bool) -> Reply:
+    def call(self, call: KernelCall, first: bool) -> Reply:
         """`first` says that the call opens a case."""
         if first:
             self.earlier.clear()
@@ -149,7 +149,7 @@ class Host:
             self.earlier.extend(zip(natives, reply.results, strict=False))
         return reply
 
-    def _prepare(self, call: Call) -> tuple[list[Any], list[Any]]:
+    def _prepare(self, call: KernelCall) -> tuple[list[Any], list[Any]]:
         if call.refill and self.held and self.arrays.mutable:
             parents, operands = self.held
             inputs = len(parents) - (call.out is not None)
@@ -163,7 +163,7 @@ class Host:
         self.held = parents, operands
         return parents, operands
 
-    def _dirty(self, call: Call) -> None:
+    def _dirty(self, call: KernelCall) -> None:
         """Leaves junk where an allocator would look first for the result."""
         if self.arrays.mutable and 0 < call.cells <= 2**18:
             junk = np.full(call.cells, poison(call.buffers[0].dtype), call.buffers[0].dtype)
@@ -178,14 +178,14 @@ class Host:
             return np.array(type(native).__name__)
         return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
-    def _status(self, error: BaseException, call: Call) -> Status:
+    def _status(self, error: BaseException, call: KernelCall) -> Status:
         if self.arrays.is_device_error(error):
             return "crashed"
         if isinstance(error, NotImplementedError | MemoryError):
             return "unsupported"
         return "refused" if isinstance(error, Exception) or call.rule == "refused" else "crashed"
 
-    def _damage(self, call: Call, parents: list[Any]) -> dict[str, str]:
+    def _damage(self, call: KernelCall, parents: list[Any]) -> dict[str, str]:
         damage = {}
         for i, (parent, before) in enumerate(zip(parents, call.buffers, strict=True)):
             after = self.arrays.export(parent)

@@ -1,8 +1,8 @@
-"""docs/checker-laws.md is made from the catalogue: run this file to write it again."""
+"""docs/checker-laws.md is made from the list of laws: run this file to write it again."""
 
 from pathlib import Path
 
-from cellfold_laws.check.catalogue import LAWS, LEVELS
+from cellfold_laws.check.operations_and_laws import LAWS, LEVELS
 
 PAGE = Path(__file__).parents[3] / "docs" / "checker-laws.md"
 

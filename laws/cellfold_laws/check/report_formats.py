@@ -5,8 +5,8 @@ import re
 import textwrap
 from typing import Any
 
-from cellfold_laws.check.catalogue import LAWS, within
 from cellfold_laws.check.judging.findings import Finding, finding_id
+from cellfold_laws.check.operations_and_laws import LAWS, within
 from cellfold_laws.check.report import Report
 from cellfold_laws.reports import junit
 from cellfold_laws.reports.environment import environment
@@ -111,14 +111,14 @@ def as_junit(report: Report) -> str:
     for (op, dtype, law), tally in report.tallies.items():
         if within(LAWS[law].level, report.options.level):
             text = f"{tally.judged} cases" if tally.judged else "; ".join(tally.reasons.values())
-            cases[finding_id(op, dtype, law)] = junit.Case(
+            cases[finding_id(op, dtype, law)] = junit.JUnitCase(
                 f"{op}.{dtype}", law, "passed" if tally.judged else "skipped", text
             )
     for f in report.findings:
         status: Any = "skipped" if f.expected else "failure"
-        cases[f.id] = junit.Case(f"{f.op}.{f.dtype}", f.law, status, finding_text(f))
+        cases[f.id] = junit.JUnitCase(f"{f.op}.{f.dtype}", f.law, status, finding_text(f))
     if gaps := report.gaps(report.options.level):
-        cases["gaps"] = junit.Case("check", "conclusive", "error", "\n".join(gaps))
+        cases["gaps"] = junit.JUnitCase("check", "conclusive", "error", "\n".join(gaps))
     return junit.junit(
         "cellfold check", list(cases.values()), _run(report) | {"level": report.level}
     )

@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from cellfold_laws.reports.junit import Case, junit
+from cellfold_laws.reports.junit import JUnitCase, junit
 from cellfold_laws.reports.terminal import printable_values
 from cellfold_laws.verify.evidence import Judgement, Trial
 
@@ -56,7 +56,7 @@ def as_json(laws: Sequence[Judgement], trials: Sequence[Trial], run: Mapping[str
 
 def as_junit(laws: Sequence[Judgement], trials: Sequence[Trial], run: Mapping[str, Any]) -> str:
     cases = [
-        Case(
+        JUnitCase(
             "laws",
             law.name,
             _STATUS.get(law.verdict, "passed"),
@@ -66,8 +66,9 @@ def as_junit(laws: Sequence[Judgement], trials: Sequence[Trial], run: Mapping[st
         for law in laws
     ]
     cases += [
-        Case("mutants", t.name, _STATUS.get(t.verdict, "passed"), trial_line(t)) for t in trials
+        JUnitCase("mutants", t.name, _STATUS.get(t.verdict, "passed"), trial_line(t))
+        for t in trials
     ]
     return junit(
-        "cellfold verify", cases or [Case("laws", "any", "error", "nothing was checked")], run
+        "cellfold verify", cases or [JUnitCase("laws", "any", "error", "nothing was checked")], run
     )
