@@ -2,7 +2,7 @@
 
 An element is a NumPy scalar, so each operator rounds once, in the element's own dtype, and
 integers wrap. Whatever NaN arithmetic gives is written as the positive quiet one. `where` only
-chooses, and so keeps every bit.
+chooses, and so keeps every bit. What NumPy lacks or leaves undefined comes from `primitives`.
 """
 
 import functools
@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from cellfold_spec import primitives
 from cellfold_spec.arithmetic import same_bits
 from cellfold_spec.cells import Array, common_dtype, require, tabulate
 from cellfold_spec.constructors import full
@@ -29,9 +30,9 @@ from cellfold_spec.shapes import (
 )
 
 __all__ = [
-    "abs", "add", "apply", "apply_indexed", "combine", "divide", "equal", "greater",
-    "greater_equal", "less", "less_equal", "maximum", "minimum", "multiply", "negative",
-    "not_equal", "sqrt", "subtract", "where",
+    "abs", "add", "apply", "apply_indexed", "astype", "bitwise_and", "bitwise_or", "bitwise_xor",
+    "combine", "divide", "equal", "fma", "greater", "greater_equal", "invert", "less", "less_equal",
+    "maximum", "minimum", "multiply", "negative", "not_equal", "sqrt", "subtract", "where",
 ]  # fmt: skip
 
 Element = Any
@@ -119,6 +120,39 @@ def smaller(x: Element, y: Element) -> Element:
     return x if x < y or (x == y and np.signbit(x)) else y
 
 
+def _word(element: Element) -> primitives.Word:
+    return int(np.asarray(element).view(f"u{element.itemsize}"))
+
+
+def _element(word: primitives.Word, dtype: np.dtype[Any]) -> Element:
+    return np.array(word, f"u{dtype.itemsize}").view(dtype)[()]
+
+
+def _converted(x: Element, dtype: np.dtype[Any]) -> Element:
+    return _element(primitives.convert(_word(x), x.dtype.name, dtype.name), dtype)
+
+
+def astype(tensor: Array, dtype: Any) -> Array:
+    """Each element as `primitives.convert` gives it. Into its own dtype, it keeps its bits."""
+    target = np.dtype(dtype)
+    if tensor.dtype.name == target.name:
+        return tabulate(tensor.shape, target, lambda index: tensor[index])
+    return tabulate(tensor.shape, target, lambda index: _converted(tensor[index], target))
+
+
+def _fused(x: Element, y: Element, z: Element) -> Element:
+    """`x * y + z`, rounded once. Halves round twice: to float32, and then to their own dtype."""
+    wide = np.dtype(np.float32) if x.dtype.name in primitives.HALVES else x.dtype
+    words = [_word(_converted(it, wide)) for it in (x, y, z)]
+    result = primitives.meaning("fma", wide.name, wide.name, words)
+    return _converted(_element(result, wide), x.dtype)
+
+
+def _on_bits(function: Callable[..., Element], *operands: Operand) -> Array:
+    require(_tensors(*operands)[0].dtype.kind in "bi", Refusal.DTYPE_MISMATCH)
+    return _each(function, *operands)
+
+
 def _on_numbers(function: Callable[..., Element], *operands: Operand) -> Array:
     require(_tensors(*operands)[0].dtype.kind != "b", Refusal.DTYPE_MISMATCH)
     return _each(function, *operands)
@@ -136,6 +170,11 @@ negative = functools.partial(_on_numbers, operator.neg)
 abs = functools.partial(_on_numbers, operator.abs)
 divide = functools.partial(_on_floats, operator.truediv)
 sqrt = functools.partial(_on_floats, np.sqrt)
+fma = functools.partial(_on_floats, _fused)
+bitwise_and = functools.partial(_on_bits, operator.and_)
+bitwise_or = functools.partial(_on_bits, operator.or_)
+bitwise_xor = functools.partial(_on_bits, operator.xor)
+invert = functools.partial(_on_bits, operator.invert)
 maximum = functools.partial(_each, larger)
 minimum = functools.partial(_each, smaller)
 equal = functools.partial(_each, operator.eq)

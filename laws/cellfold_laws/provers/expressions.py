@@ -1,72 +1,110 @@
-"""Prove a law of one float32 and its image under a traced expression, in Z3's theory of floats.
+"""Prove claims about a traced expression for every input, in Z3's theories of floats and words.
 
-The expression is the one that the kernels compile. The law runs on stand-ins, once for each way
-through its comparisons.
+The expression is the one that the kernels compile. A law of one float32 and its image runs on
+stand-ins, once for each way through its comparisons. A conversion is compared with Z3's own.
 """
 
 import operator
 import struct
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import z3
 
 from cellfold.ir.scalar import Expression
 from cellfold_laws.provers.claims import Result
+from cellfold_spec.arithmetic import FORMATS
 from cellfold_spec.law import NotApplicable
+from cellfold_spec.primitives import COMPARISONS, range_of, width_of, word_of
 
 _STEPS = 200_000_000
 _FLOAT = z3.Float32()
 
 _ON_FLOATS: dict[str, Callable[..., Any]] = {
-    "add": operator.add,
-    "subtract": operator.sub,
-    "multiply": operator.mul,
-    "divide": operator.truediv,
-    "negative": operator.neg,
-    "absolute": z3.fpAbs,
-    "less": operator.lt,
-    "less_equal": operator.le,
+    **{"add": operator.add, "subtract": operator.sub, "multiply": operator.mul},
+    **{"divide": operator.truediv, "negative": operator.neg, "absolute": z3.fpAbs},
+    **{"equal": z3.fpEQ, "not_equal": z3.fpNEQ, "less": z3.fpLT, "less_equal": z3.fpLEQ},
 }
-_ON_WORDS: dict[str, Callable[..., Any]] = {
-    **{"add": operator.add, "subtract": operator.sub, "and": operator.and_, "or": operator.or_},
+_ON_SIGNED: dict[str, Callable[..., Any]] = {
+    **{"add": operator.add, "subtract": operator.sub, **COMPARISONS},
+    **{"and": operator.and_, "or": operator.or_, "xor": operator.xor},
     **{"shift_left": operator.lshift, "shift_right": operator.rshift},
 }
-_PRIMITIVES = {
-    "float32": _ON_FLOATS,
-    "int32": _ON_WORDS,
-    "uint32": {**_ON_WORDS, "shift_right": z3.LShR},
-    "bool": {"and": z3.And, "or": z3.Or},
-}
+_ON_UNSIGNED = _ON_SIGNED | {"shift_right": z3.LShR, "less": z3.ULT, "less_equal": z3.ULE}
 
 
-def formula(expression: Expression, word: Any, known: Any) -> Any:
-    """The value of an expression on the float32 with these bits, where `known` holds.
+class _Element(NamedTuple):
+    """Z3 has one NaN, which has no bits. So a float is kept as a word and as a number."""
 
-    Z3 has one NaN, and leaves its bits open. A proof so holds whichever bits it has.
-    """
-    values: list[Any] = []
+    word: Any
+    number: Any
+
+
+def _sort(dtype: str) -> Any:
+    precision = FORMATS[dtype].precision
+    return z3.FPSort(width_of(dtype) - precision, precision)
+
+
+def _from_word(word: Any, dtype: str) -> _Element:
+    return _Element(word, z3.fpBVToFP(word, _sort(dtype)) if "float" in dtype else word)
+
+
+def _from_number(number: Any, dtype: str) -> _Element:
+    if "float" in dtype:
+        nan = word_of(float("nan"), dtype)
+        return _Element(z3.If(z3.fpIsNaN(number), nan, z3.fpToIEEEBV(number)), number)
+    return _from_word(z3.If(number, z3.BitVecVal(1, 8), 0) if z3.is_bool(number) else number, dtype)
+
+
+def _converted(x: Any, source: str, target: str) -> Any:
+    """Z3's own conversion of a number, with the spec's answers where Z3 defines none."""
+    signed, width = source.startswith("int"), width_of(target)
+    if target == "bool":
+        return z3.Not(z3.fpIsZero(x)) if "float" in source else x != 0
+    if "float" in target:
+        rounding = z3.fpSignedToFP if signed else z3.fpUnsignedToFP
+        return (z3.fpFPToFP if "float" in source else rounding)(z3.RNE(), x, _sort(target))
+    if "float" not in source:
+        return z3.Extract(width - 1, 0, (z3.SignExt if signed else z3.ZeroExt)(width, x))
+    wide, held = z3.fpFPToFP(z3.RNE(), x, z3.Float64()), range_of(target)
+    cut = (z3.fpToSBV if held.start else z3.fpToUBV)(z3.RTZ(), wide, z3.BitVecSort(width))
+    within = z3.If(
+        wide <= float(held.start), held[0], z3.If(wide >= float(held.stop), held[-1], cut)
+    )
+    return z3.If(z3.fpIsNaN(x), 0, within)
+
+
+def formula(expression: Expression, word: Any, known: Any) -> _Element:
+    """The value of an expression of one input with these bits, where `known` holds."""
+    values: list[_Element] = []
     for primitive, dtype, places, bits in expression.nodes:
         operands = [values[place] for place in places]
         source = expression.nodes[places[0]].dtype if places else dtype
-        if primitive in ("input", "constant", "bitcast"):
-            if primitive == "bitcast":
-                value = z3.fpToIEEEBV(operands[0]) if source == "float32" else operands[0]
-            else:
-                value = word if primitive == "input" else z3.BitVecVal(bits, 32)
-            values.append(z3.fpBVToFP(value, _FLOAT) if dtype == "float32" else value)
+        if primitive == "input":
+            value = _from_word(word, dtype)
+        elif primitive == "constant":
+            value = _from_word(z3.BitVecVal(bits, width_of(dtype)), dtype)
+        elif primitive == "bitcast":
+            value = _from_word(operands[0].word, dtype)
         elif primitive == "where":
-            values.append(_choose(known, *operands))
+            value = _choose(known, operands[0].word == 1, *operands[1:])
+        elif primitive == "convert":
+            value = _from_number(_converted(operands[0].number, source, dtype), dtype)
         else:
-            values.append(_PRIMITIVES[source][primitive](*operands))
+            on_words = _ON_SIGNED if source.startswith("int") else _ON_UNSIGNED
+            compute = (_ON_FLOATS if "float" in source else on_words)[primitive]
+            value = _from_number(compute(*(operand.number for operand in operands)), dtype)
+        values.append(value)
     return values[-1]
 
 
-def _choose(known: Any, condition: Any, chosen: Any, otherwise: Any) -> Any:
+def _choose(known: Any, condition: Any, chosen: _Element, otherwise: _Element) -> _Element:
     """Leaving out the side that cannot be taken spares Z3 its multipliers."""
     if not _possible(known, condition):
         return otherwise
-    return z3.If(condition, chosen, otherwise) if _possible(known, z3.Not(condition)) else chosen
+    if not _possible(known, z3.Not(condition)):
+        return chosen
+    return _Element(*(z3.If(condition, *pair) for pair in zip(chosen, otherwise, strict=True)))
 
 
 class _Float:
@@ -123,7 +161,7 @@ def prove(
     for holds, path in paths:  # every path that fails, and then one that shows the law is reached
         if not _possible(path):
             continue
-        solver = _solver(z3.substitute(path, (image, formula(expression, word, path))))
+        solver = _solver(z3.substitute(path, (image, formula(expression, word, path).number)))
         if (answer := solver.check()) == z3.unknown:
             return Result("inconclusive", solver.reason_unknown())
         if answer == z3.sat:
@@ -134,6 +172,28 @@ def prove(
                 return Result("inconclusive", f"Z3 and the compiled code disagree: {case}")
             return Result("proved", f"{len(paths)} paths") if holds else Result("refuted", case)
     return Result("inconclusive", "no float32 reaches the claim")
+
+
+def prove_conversion(
+    law: Callable[..., bool], expression: Expression, compiled: Callable[[int], int]
+) -> Result:
+    """Decide whether an expression converts every word as Z3 does.
+
+    `compiled` is the expression too. What Z3 finds is replayed on it, and judged by `law`.
+    """
+    (source,), target = expression.inputs, expression.dtype
+    x = _from_word(z3.BitVec("x", width_of(source)), source)
+    expected = _from_number(_converted(x.number, source, target), target)
+    solver = _solver(formula(expression, x.word, True).word != expected.word)
+    if (answer := solver.check()) == z3.unknown:
+        return Result("inconclusive", solver.reason_unknown())
+    if answer == z3.unsat:
+        return Result("proved", f"every {source}")
+    word = solver.model().eval(x.word, model_completion=True).as_long()
+    case = f"{source} {word:#x} gives {target} {compiled(word):#x}"
+    if law(source, target, word, compiled(word)):
+        return Result("inconclusive", f"Z3 and the compiled code disagree: {case}")
+    return Result("refuted", case)
 
 
 def _solver(*facts: Any) -> Any:

@@ -1,0 +1,39 @@
+"""Obligations for `cellfold_spec.scans`. The catalogue's row tests the values."""
+
+from typing import Any
+
+from cellfold.base.errors import CellfoldError
+from cellfold.plan.along_axis import plan_cumulative_sum
+from cellfold_laws.generators import along_axis_calls
+from cellfold_laws.obligations import z3_proof
+from cellfold_laws.obligations.common.call_tests import sample_outcomes
+from cellfold_laws.obligations.common.plan_proofs import SCOPE, Facts, any_shape, prove_outcomes
+from cellfold_laws.provers.claims import Given
+from cellfold_spec import scans as spec
+from cellfold_spec.shapes import Shape
+
+
+def _any_axis(given: Given, rank: int) -> Facts:
+    axis = given.integer("axis", None) if given.choose("named", (True, False)) else None
+    return {"shape": any_shape(given, "shape", rank), "axis": axis}
+
+
+def _planned(shape: Shape, axis: int | None) -> Shape:
+    plan_cumulative_sum(shape, axis)
+    return shape
+
+
+prove_outcomes([spec.cumulative_sum_error], _any_axis, _planned, ranks=(3, 6, 8))
+sample_outcomes(
+    spec.cumulative_sum_shape, spec.cumulative_sum_error, along_axis_calls.cumulative_sum
+)
+
+
+@z3_proof(spec.cumulative_sum_axis, SCOPE, rank=(3, 6, 8))
+def _(given: Given, rank: int) -> Any:
+    facts = _any_axis(given, rank)
+    try:
+        scanned = plan_cumulative_sum(**facts)
+    except CellfoldError:
+        scanned = None
+    return spec.cumulative_sum_axis(**facts, scanned=scanned)
