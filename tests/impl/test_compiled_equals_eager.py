@@ -50,12 +50,13 @@ def test_compiled_equals_eager(row):
         assert result.verdict == "tested", f"{dtype}: {result.detail}"
 
 
-@pytest.mark.parametrize("dtype", dtypes.NUMBERS, ids=str)
+@pytest.mark.parametrize("dtype", dtypes.ALL, ids=str)
 def test_python_numbers_are_rounded_alike(dtype):
     x = cf.tensor(np.random.default_rng(0).standard_normal((2, 9, 9)) * 4, dtype=dtype)
     eager = {name: outcome(call, x) for name, call in CONSTANTS.items()}
     assert {name: outcome(cf.compile(call), x) for name, call in CONSTANTS.items()} == eager
-    assert sum(isinstance(result, str) for result in eager.values()) >= len(CONSTANTS) - 1
+    refused = {name for name, result in eager.items() if not isinstance(result, str)}
+    assert refused == {"i": {"number", "fma"}, "b": set(CONSTANTS)}.get(dtype.kind, set())
 
 
 @pytest.mark.parametrize("dtype", dtypes.HALVES, ids=str)

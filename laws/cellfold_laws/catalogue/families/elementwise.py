@@ -46,7 +46,7 @@ ROWS = [
     _unary("negative", dtypes.NUMBERS, "`-t`"),
     _unary("abs", dtypes.NUMBERS, "`abs(t)`"),
     _unary("sqrt", dtypes.FLOATS, "The correctly rounded square root"),
-    Row("fma", _fma, dtypes.NUMBERS, "`a * b + c`, with no rounding of the product"),
+    Row("fma", _fma, dtypes.FLOATS, "`a * b + c`, with no rounding of the product"),
     _binary("maximum", dtypes.ALL, "The larger. NaN wins, and -0.0 is below +0.0"),
     _binary("minimum", dtypes.ALL, "The smaller. NaN wins, and -0.0 is below +0.0"),
     _binary("equal", dtypes.ALL, "`a == b`"),
