@@ -142,4 +142,26 @@ MUTANTS = [
         "str(module).replace(' fmul ', ' fmul fast ').replace(' fadd ', ' fadd fast ')",
         ("batched_build_cells",),
     ),
+    Mutant(
+        "fused_kernel_drops_terms_past_5000",
+        "cellfold/backend/matmul/gemm.py",
+        "terms = min(TILE.block_depth, depth - k)",
+        "terms = min(TILE.block_depth, depth - k) - (PROFILE.fused and k > 5000)",
+        ("batched_build_cells",),
+    ),
+    Mutant(
+        "float64_kernel_stops_at_8192",
+        "cellfold/backend/matmul/gemm.py",
+        "        fold_matrix(out, left, right, scratch, rows, columns, depth)",
+        "        terms = min(depth, 8192) if TILE.item == 8 else depth\n"
+        "        fold_matrix(out, left, right, scratch, rows, columns, terms)",
+        ("batched_build_logical_cells",),
+    ),
+    Mutant(
+        "fused_kernel_launched_past_5000",
+        "cellfold/backend/matmul/product.py",
+        "fused and floating",
+        "(fused or frame.terms.extent > 5000) and floating",
+        ("batched_build_logical_cells",),
+    ),
 ]

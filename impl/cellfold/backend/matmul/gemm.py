@@ -31,7 +31,7 @@ from cellfold.backend.matmul.vector import (
 )
 
 OUT, LEFT, RIGHT, SCRATCH = range(4)
-"""The first words of a call are these addresses. The words of a `plan.frame.Frame` follow."""
+"""The first words of a call are these addresses. The words of a `plan.gemm_call.Frame` follow."""
 BATCHES, AXES, EXTENTS = range(SCRATCH + 1, SCRATCH + 4)
 STRIDES = EXTENTS + 3
 BATCH_AXES = STRIDES + 6

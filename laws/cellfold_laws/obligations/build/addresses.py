@@ -4,16 +4,19 @@ import math
 import sys
 from collections.abc import Iterable
 from types import FunctionType, SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
+from unittest import mock
 
 import numpy as np
 
 from cellfold.backend.matmul import gemm, matrix, product
 from cellfold.backend.matmul.matrix import Matrix, cell, transposed, window
 from cellfold.backend.matmul.specialise import specialise
+from cellfold.backend.matmul.vector import Profile
+from cellfold.backend.processor import INSTRUCTION_SETS
 from cellfold.execute.products import box_call
 from cellfold.plan import gemm_call
-from cellfold.plan.tiles import TILES
+from cellfold.plan.tiles import TILES, choose_tile
 from cellfold_laws.obligations import crosshair_proof, z3_proof
 from cellfold_laws.obligations.build.splits import offer_digits
 from cellfold_laws.provers.claims import Given
@@ -24,6 +27,10 @@ from cellfold_spec.matmul import factor_indices
 from cellfold_spec.shapes import Index, Shape, position
 
 _TILE = TILES["avx2", 4].wide
+_FRAME = (
+    "the call's frame and the kernel's batch loop; all extents and strides; "
+    "assumes that multiplying commutes"
+)
 
 
 class ArrayStandIn(Layout):
@@ -99,28 +106,41 @@ def _stretched_reads(given: Given, rank: int) -> bool:
     return batched_build_logical_cells(left, right, (*batch, i, i), k, reads)
 
 
-def _launched(out: ArrayStandIn, left: ArrayStandIn, right: ArrayStandIn) -> tuple[Any, ...]:
-    """The words that `multiply` calls the kernel with, given the strides to read with."""
-    calls: list[tuple[Any, ...]] = []
+class _Variant(NamedTuple):
+    """What a product is asked for. With no instruction set, one tile stands for all."""
+
+    instruction_set: str | None
+    dtype: np.dtype
+    fused: bool
+
+
+def _launched(
+    out: ArrayStandIn, left: ArrayStandIn, right: ArrayStandIn, variant: _Variant
+) -> tuple[product.GemmRecipe, tuple[Any, ...]]:
+    """The kernel that `multiply` calls, and its words, given the strides to read with."""
+    calls: list[tuple[product.GemmRecipe, tuple[Any, ...]]] = []
     planned = specialise([gemm_call], {"read_strides": lambda shape, strides: strides})
     names = specialise(
         [product],
         {
             "plan_call": planned["plan_call"],
-            "choose_tile": lambda *anything: _TILE,
+            "choose_tile": choose_tile if variant.instruction_set else lambda *anything: _TILE,
             "native": SimpleNamespace(
-                kernel=lambda recipe: calls.append, address=lambda x: x.start, pack=tuple
+                kernel=lambda recipe: lambda words: calls.append((recipe, words)),
+                address=lambda x: x.start,
+                pack=tuple,
             ),
             "_addresses": lambda *addresses: addresses,
         },
     )
     names["_launch"] = FunctionType(product._launch.__wrapped__.__code__, names)
-    names["multiply"](out, left, right, "avx2", False)
-    (words,) = calls
-    return words
+    with mock.patch.object(ArrayStandIn, "dtype", variant.dtype):
+        names["multiply"](out, left, right, variant.instruction_set or "avx2", variant.fused)
+    (call,) = calls
+    return call
 
 
-def _matrices(words: tuple[Any, ...], batch: int) -> tuple[Any, ...]:
+def _matrices(recipe: product.GemmRecipe, words: tuple[Any, ...], batch: int) -> tuple[Any, ...]:
     """What the kernel's entry point hands to `fold_matrix` for one of its batches."""
     calls: list[tuple[Any, ...]] = []
 
@@ -133,7 +153,8 @@ def _matrices(words: tuple[Any, ...], batch: int) -> tuple[Any, ...]:
     stand_ins = {
         "range": one_batch,
         "fold_matrix": lambda *given: calls.append(given),
-        "TILE": _TILE,
+        "TILE": recipe.tile,
+        "PROFILE": Profile(recipe.fused),
     }
     specialise([matrix, gemm], stand_ins)["product"](words)
     (arguments,) = calls
@@ -142,16 +163,31 @@ def _matrices(words: tuple[Any, ...], batch: int) -> tuple[Any, ...]:
 
 @z3_proof(
     batched_build_logical_cells,
-    "the call's frame and the kernel's batch loop; all extents and strides; ranks 2 to {rank}; "
-    "assumes that multiplying commutes",
+    f"{_FRAME}; ranks 2 to {{rank}}; one tile, float32, plain",
     rank=(3, 6, 7),
 )
-def _kernel_reads(given: Given, rank: int) -> bool:
+def _(given: Given, rank: int) -> bool:
+    return _kernel_reads(given, rank, _Variant(None, np.dtype(np.float32), False))
+
+
+@z3_proof(
+    batched_build_logical_cells,
+    f"the choice of kernel, {_FRAME}; ranks 2 to {{rank}}; each dtype, profile, tile: {{sets}}",
+    rank=(2, 2, 3),
+    sets=(("avx2",), INSTRUCTION_SETS, INSTRUCTION_SETS),
+)
+def _(given: Given, rank: int, sets: tuple[str, ...]) -> bool:
+    dtype = np.dtype(given.choose("dtype", ("float32", "float64", "int32", "int64")))
+    fused = given.choose("fused", (False, True))
+    return _kernel_reads(given, rank, _Variant(given.choose("instruction set", sets), dtype, fused))
+
+
+def _kernel_reads(given: Given, rank: int, variant: _Variant) -> bool:
     """Each cell is one of the kernel's cells, and the kernel has no more cells than that."""
     axes = given.choose("batch axes", range(rank - 1))
     shape, depth = given.shape("product", axes + 2, 1), given.integer("depth")
     out = _array(given, "out", shape)
-    out = ArrayStandIn(out.start, shape, (*out.strides[:-1], _TILE.item))
+    out = ArrayStandIn(out.start, shape, (*out.strides[:-1], item := variant.dtype.itemsize))
     left = _array(given, "left", (*shape[:-1], depth))
     right = _array(given, "right", (*shape[:-2], depth, shape[-1]))
     # Operands are told apart by their addresses. Their strides already say what is stretched.
@@ -159,7 +195,10 @@ def _kernel_reads(given: Given, rank: int) -> bool:
         ArrayStandIn(x.start * 2 + n, x.shape, x.strides) for n, x in enumerate((left, right))
     )
     where, k = given.index("cell", shape), given.integer("k")
-    words = _launched(out, left, right)
+    recipe, words = _launched(out, left, right, variant)
+    floating, tiles = variant.dtype.kind == "f", TILES[variant.instruction_set or "avx2", item]
+    if recipe.tile not in tiles or recipe[1:] != (floating, floating and variant.fused):
+        return False
 
     turned = bool(words[gemm.LEFT] == right.start)
     # The other batch axes became rows. A frame that keeps none is given one of extent 1.
@@ -168,13 +207,14 @@ def _kernel_reads(given: Given, rank: int) -> bool:
     i, j = position(shape[kept:-1], where[kept:-1]), where[-1]
     extents = math.prod(shape[kept:-1]), shape[-1]
     (i, j), extents = ((j, i), extents[::-1]) if turned else ((i, j), extents)
-    c, a, b, scratch, *sizes = _matrices(words, batch)
+    c, a, b, scratch, *sizes = _matrices(recipe, words, batch)
     reads = cell(a, i, k), cell(b, k, j)
     ours, theirs = (Layout(x.start, (2,) * len(shape), x.strides) for x in (left, right))
     return (
         (words[gemm.BATCHES], *sizes) == (math.prod(shape[:kept]), *extents, depth)
-        and (c.column_stride, cell(c, i, j)) == (_TILE.item, out.address(where))
-        and scratch == (words[gemm.SCRATCH], _TILE.lanes * _TILE.item, _TILE.item)
+        and (c.column_stride, cell(c, i, j)) == (item, out.address(where))
+        and scratch == (words[gemm.SCRATCH], recipe.tile.lanes * item, item)
+        and recipe.tile.scratch_bytes <= product._SCRATCH_BYTES
         and batched_build_logical_cells(ours, theirs, where, k, reads[::-1] if turned else reads)
     )
 

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import itertools
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -9,7 +10,6 @@ from typing import Any
 from cellfold.backend import processor
 from cellfold.backend.matmul import gemm, packing
 from cellfold.backend.matmul.specialise import specialise
-from cellfold.backend.matmul.vector import Profile
 from cellfold.plan.tiles import TILES, Tile
 from cellfold_laws.obligations import obligation
 from cellfold_laws.obligations.build import bounded_runs
@@ -43,14 +43,26 @@ from cellfold_spec.arithmetic import step
 from cellfold_spec.build import batched_build_cells
 
 
+class _WatchedProfile:
+    """A function whose proof never asks for the profile is proved for both."""
+
+    def __init__(self, fused: bool) -> None:
+        self._fused, self.asked = fused, False
+
+    @property
+    def fused(self) -> bool:
+        self.asked = True
+        return self._fused
+
+
 class Proof(SymbolicMachine):
     """Runs one function on arbitrary arguments, with contracts for the functions that it calls."""
 
-    def __init__(self, path: Path, tile: Tile, fused: bool, name: str) -> None:
+    def __init__(self, path: Path, tile: Tile, profile: _WatchedProfile, name: str) -> None:
         super().__init__(path, tile)
-        self.fused, self.name = fused, name
+        self.profile, self.name = profile, name
         called = {other: self._by_contract(other) for other in (*FOLDS, "pack") if other != name}
-        constants = {"TILE": tile, "PROFILE": Profile(fused), "range": self._range}
+        constants = {"TILE": tile, "PROFILE": profile, "range": self._range}
         self.function = specialise([packing, gemm], self.primitives() | called | constants)[name]
         self.done: Any = 0
         self.spoiled = 0
@@ -93,7 +105,9 @@ class Proof(SymbolicMachine):
         """The definition of `FOLD`, by the spec's own step, at the places where it is needed."""
         self.path.suppose(implies(True, FOLD(i, j, 0) == ZERO))
         for n in (first + offset for offset in range(count)):
-            following = step(SymbolicFormat, self.fused, FOLD(i, j, n), LEFT(i, n), RIGHT(n, j))
+            following = step(
+                SymbolicFormat, self.profile.fused, FOLD(i, j, n), LEFT(i, n), RIGHT(n, j)
+            )
             self.path.suppose(implies(n >= 0, FOLD(i, j, n + 1) == following))
 
     def _operand(self, name: str, contents: Contents, rows: Any, columns: Any) -> MatrixRef:
@@ -218,15 +232,18 @@ def _prove_tiles(item: int, seed: int, tiles: str) -> Result:
     sets = processor.INSTRUCTION_SETS if tiles == "every shipped" else [processor.instruction_set()]
     chosen = sorted({tile for name in sets for tile in TILES[name, item]})
     paths = 0
-    for tile in chosen:
-        for name, fused in (*((name, False) for name in (*FOLDS, "pack")), ("fold_tile", True)):
+    for tile, name in itertools.product(chosen, (*FOLDS, "pack")):
+        for fused in False, True:
+            profile = _WatchedProfile(fused)
             result = prove(
-                lambda path: Proof(path, tile, fused, name).run(),  # noqa: B023
+                lambda path: Proof(path, tile, profile, name).run(),  # noqa: B023
                 witness=functools.partial(bounded_runs.witness, tile, fused),
             )
             if result.verdict != "proved":
                 return result._replace(detail=f"{tile}: {result.detail}")
             paths += int(result.detail.split()[0])
+            if not profile.asked:
+                break
     return Result("proved", f"{paths} paths over {len(chosen)} of the tiles")
 
 
