@@ -240,3 +240,21 @@ def test_a_worker_stuck_in_an_import_that_holds_the_gil_ends_with_its_parent(tmp
             for worker in workers:
                 os.kill(worker, signal.SIGKILL)
             raise
+
+
+def test_a_fork_while_another_thread_plans_a_step_leaves_the_child_working(run):
+    body = """
+        from cellfold.backend import launch
+
+        planning, forked, nests = threading.Event(), threading.Event(), launch.map_nests
+        launch.map_nests = lambda *given: (planning.set(), forked.wait(), nests(*given))[-1]
+        threading.Thread(target=lambda: cf.negative(np.ones((3, 5)))).start()
+        planning.wait()
+        launch.map_nests = nests
+        if (child := os.fork()) == 0:
+            signal.alarm(60)
+            os._exit(int(cf.negative(np.ones(7))[0].item()) + 1)
+        forked.set()
+        print(os.waitpid(child, 0)[1])
+    """
+    assert run(body) == ["0"]

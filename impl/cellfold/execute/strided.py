@@ -1,6 +1,5 @@
 """The step that most operations become: loop kernels, on strided windows of the operands."""
 
-import functools
 import struct
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -9,6 +8,7 @@ import numpy as np
 
 from cellfold.backend.launch import Launch
 from cellfold.backend.native import address
+from cellfold.base.caching import cached
 from cellfold.execute.job import Inputs, Job, Out, start
 from cellfold.execute.windows import Layout, window
 from cellfold.ir.operations import Type
@@ -57,7 +57,7 @@ class Strided:
             job.spread(function, target, sources, (what,), axes)
         return job.run()
 
-    @functools.cached_property
+    @cached
     def _launches(self) -> list[tuple[Any, ...]]:
         return [
             (kernel, struct.Struct(f"{len(loop.views)}q").pack, loop.reads, words)

@@ -5,11 +5,11 @@ readers and for the validator, which checks it. Running the program never looks 
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from cellfold.base.bits import sealed
+from cellfold.base.caching import cached
 from cellfold.ir.operations import Operation, Set, Type
 from cellfold.ir.tensor_program import TensorProgram, Value
 from cellfold.plan.shapes import Shape, count_of
@@ -125,7 +125,7 @@ class BufferProgram:
     instructions: tuple[Instruction, ...]
     results: tuple[Buffer, ...]
 
-    @cached_property
+    @cached
     def peak_bytes(self) -> int:
         """The most memory that a call holds in buffers: results count, inputs and literals not."""
         held = peak = 0
@@ -137,7 +137,7 @@ class BufferProgram:
                 held -= instruction.buffer.nbytes
         return peak
 
-    @cached_property
+    @cached
     def literal_bytes(self) -> int:
         """The size of the constants that are stored with the program."""
         return sum(it.values.nbytes for it in self.instructions if isinstance(it, Init))

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from cellfold.base.caching import cached
 from cellfold.base.dtypes import HALVES, wide
 from cellfold.base.errors import DTypeMismatch, InvalidArgument
 from cellfold.ir.expression import Expression, Fold, copy_of, identity
@@ -39,7 +40,7 @@ class MapReduce(Operation):
     def __hash__(self) -> int:
         return self._hash
 
-    @functools.cached_property
+    @cached
     def _hash(self) -> int:
         return hash(tuple(getattr(self, field.name) for field in fields(self)))
 
@@ -47,7 +48,7 @@ class MapReduce(Operation):
     def extents(self) -> Shape:
         return self.loops + self.reduction
 
-    @functools.cached_property
+    @cached
     def cell(self) -> Expression:
         """A cell as a function of its inputs' elements, when there is no reduction loop."""
         cell = _single_step(self.fold)

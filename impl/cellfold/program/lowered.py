@@ -3,12 +3,12 @@
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from cellfold.base.bits import bits
+from cellfold.base.caching import cached
 from cellfold.base.errors import CannotBufferize, InvalidArgument
 from cellfold.engine import memory
 from cellfold.execute.job import allocate
@@ -71,7 +71,7 @@ class Lowered(BufferProgram, CompiledFunction):
             results.append(Tensor(array, workers, fill=fill))
         return results
 
-    @cached_property
+    @cached
     def actions(self) -> list[Action]:
         """Even a buffer program that was edited by hand must keep to its own memory."""
         own = set()
