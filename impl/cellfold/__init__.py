@@ -9,6 +9,7 @@ from cellfold.base.errors import *
 from cellfold.engine.settings import context
 from cellfold.files import load, save
 from cellfold.ops.assembly import *
+from cellfold.ops.attention import *
 from cellfold.ops.constructors import *
 from cellfold.ops.elementwise import *
 from cellfold.ops.indexed import *

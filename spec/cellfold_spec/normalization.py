@@ -1,30 +1,32 @@
-"""mean, softmax and layer norm: left folds along one axis, and single float32 operations.
+"""mean, softmax and the norms: left folds along one axis, and single operations.
 
 Nothing in a row depends on any other row, so a sample's result does not depend on its batch.
+Half precision is widened to float32, and the result is rounded once. With a float64 accumulator,
+each sum and its division by the count are in float64.
 """
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from cellfold_spec import reductions
 from cellfold_spec.arithmetic import same_bits
-from cellfold_spec.cells import Array, require
+from cellfold_spec.cells import Array, changed, require
 from cellfold_spec.law import Refusal, assume, law
+from cellfold_spec.reductions import rounded, total, widened
 from cellfold_spec.transcendental import exp, in_float32
 
-__all__ = ["layer_norm", "mean", "softmax"]
+__all__ = ["group_norm", "layer_norm", "mean", "rms_norm", "softmax"]
 
 UNIT_ROUNDOFF = 2.0**-24
 
 
-def mean(x: Array, axis: int) -> Array:
+def mean(x: Array, axis: int, *, accumulator: str | None = None) -> Array:
     """The sum, divided by the count. The mean of nothing is NaN. float64 stays float64."""
-    require("float" in x.dtype.name, Refusal.DTYPE_MISMATCH)
-    wide = np.float64 if x.dtype == np.float64 else np.float32
     with np.errstate(all="ignore"):
-        quotient = reductions.sum(x.astype(wide), axis) / wide(x.shape[axis])
-        return np.where(np.isnan(quotient), np.nan, quotient).astype(x.dtype)
+        return rounded(total(x, axis, accumulator) / x.shape[axis], x.dtype)
 
 
 @in_float32
@@ -35,24 +37,80 @@ def softmax(x: Array, axis: int) -> Array:
 
 
 def layer_norm(
-    x: Array, weight: Array | None = None, bias: Array | None = None, *, eps: float = 1e-5
+    x: Array,
+    weight: Array | None = None,
+    bias: Array | None = None,
+    *,
+    eps: float = 1e-5,
+    accumulator: str | None = None,
 ) -> Array:
-    """Along the last axis, in two passes: the mean, then the mean of the squared distances."""
+    """Along the last axis: the distance from the mean, over the deviation."""
     require(x.ndim > 0, Refusal.INVALID_ARGUMENT)
-    for part in weight, bias:
-        require(part is None or part.shape == x.shape[-1:], Refusal.SHAPE_MISMATCH)
-        require(part is None or part.dtype == x.dtype, Refusal.DTYPE_MISMATCH)
+    weight, bias = _along(x, -1, weight, bias)
+    return _finished(_standard(widened(x), eps, accumulator), weight, bias, x)
 
-    def normalized(x: Array) -> Array:
-        centred = x - mean(x, -1)[..., None]
-        y = centred / np.sqrt(mean(centred * centred, -1)[..., None] + eps)
-        y = y if weight is None else y * weight.astype(x.dtype)
-        return np.asarray(y if bias is None else y + bias.astype(x.dtype))
 
-    if x.dtype != np.float64:
-        return in_float32(normalized)(x)
+def group_norm(
+    x: Array,
+    groups: int,
+    weight: Array | None = None,
+    bias: Array | None = None,
+    *,
+    eps: float = 1e-5,
+    accumulator: str | None = None,
+) -> Array:
+    """Axis 1 holds the channels. Each sample's consecutive ones, in row-major order, make a row."""
+    require(x.ndim > 1 and groups > 0 and x.shape[1] % groups == 0, Refusal.INVALID_ARGUMENT)
+    weight, bias = _along(x, 1, weight, bias)
+    rows = widened(x).reshape(len(x), groups, math.prod(x.shape[1:]) // groups)
+    return _finished(_standard(rows, eps, accumulator).reshape(x.shape), weight, bias, x)
+
+
+def rms_norm(
+    x: Array, weight: Array | None = None, *, eps: float = 1e-5, accumulator: str | None = None
+) -> Array:
+    """Along the last axis: each element times the rounded reciprocal of the root mean square."""
+    require(x.ndim > 0, Refusal.INVALID_ARGUMENT)
+    (weight,), wide = _along(x, -1, weight), widened(x)
     with np.errstate(all="ignore"):
-        return np.where(np.isnan(y := normalized(x)), np.nan, y)
+        root = np.sqrt(mean(wide * wide, -1, accumulator=accumulator)[..., None] + eps)
+        return _finished(wide * (1 / root), weight, None, x)
+
+
+def batch_norm(x: Array, axis: int, stored: Sequence[Array | None], eps: float) -> Array:
+    """`stored` is a mean, a variance, a weight and a bias, for each index of the axis."""
+    centre, variance, weight, bias = _along(x, axis, *stored)
+    with np.errstate(all="ignore"):
+        return _finished((widened(x) - centre) / np.sqrt(variance + eps), weight, bias, x)
+
+
+def statistics(x: Array, eps: float, accumulator: str | None) -> tuple[Array, Array]:
+    """Each row's mean and deviation, in two passes: the second is over the squared distances."""
+    with np.errstate(all="ignore"):
+        centre = mean(x, -1, accumulator=accumulator)[..., None]
+        variance = mean((x - centre) * (x - centre), -1, accumulator=accumulator)[..., None]
+        return centre, rounded(np.sqrt(variance + eps), x.dtype)
+
+
+def _standard(x: Array, eps: float, accumulator: str | None) -> Array:
+    centre, deviation = statistics(x, eps, accumulator)
+    with np.errstate(all="ignore"):
+        return np.asarray((x - centre) / deviation)
+
+
+def _along(x: Array, axis: int, *parts: Array | None) -> list[Any]:
+    """Parameters, each with one value for each index of the axis, shaped to broadcast with `x`."""
+    for part in parts:
+        require(part is None or part.shape == (x.shape[axis],), Refusal.SHAPE_MISMATCH)
+        require(part is None or part.dtype == x.dtype, Refusal.DTYPE_MISMATCH)
+    shape = changed((1,) * x.ndim, axis, x.shape[axis])
+    return [None if part is None else widened(part).reshape(shape) for part in parts]
+
+
+def _finished(y: Array, weight: Array | None, bias: Array | None, like: Array) -> Array:
+    with np.errstate(all="ignore"):
+        y = y if weight is None else y * weight
+        return rounded(y if bias is None else y + bias, like.dtype)
 
 
 @law
@@ -90,6 +148,33 @@ def layer_norm_is_its_formula(
 ) -> bool:
     """Layer norm gives the bits of (x - mean) / sqrt(variance + eps) * weight + bias."""
     return same_bits(result, layer_norm(x, weight, bias, eps=eps))
+
+
+@law
+def group_norm_is_its_formula(defined: Array, result: Array) -> bool:
+    """Group norm is the layer norm of each group of channels, with weight and bias by channel."""
+    return same_bits(result, defined)
+
+
+@law
+def rms_norm_is_its_formula(defined: Array, result: Array) -> bool:
+    """RMS norm gives the bits of x * (1 / sqrt(mean(x * x) + eps)) * weight."""
+    return same_bits(result, defined)
+
+
+@law
+def batch_norm_is_its_formula(defined: Array, result: Array) -> bool:
+    """With stored statistics, batch norm is (x - mean) / sqrt(variance + eps) * weight + bias."""
+    return same_bits(result, defined)
+
+
+@law
+def norm_keeps_its_statistics(
+    x: Array, eps: float, accumulator: str | None, kept: Sequence[Array]
+) -> bool:
+    """What a norm keeps for its gradient is each row's mean and sqrt(variance + eps)."""
+    defined = statistics(widened(x), eps, accumulator)
+    return all(same_bits(*pair) for pair in zip(kept, defined, strict=True))
 
 
 @law

@@ -1,12 +1,13 @@
 """Reductions. Each is a left fold along one axis, so it has one result even if order matters."""
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from cellfold_spec.arithmetic import same_bits
+from cellfold_spec.arithmetic import array_of, same_bits
 from cellfold_spec.cells import Array, from_start, is_axis, require, tabulate, without
 from cellfold_spec.constructors import full
 from cellfold_spec.elementwise import Element, larger, settled, smaller
@@ -43,10 +44,30 @@ def _with_term(shape: Shape, axis: int, index: Index, term: int) -> Index:
     return (*index[:axis], term, *index[axis:])
 
 
-def sum(tensor: Array, axis: int) -> Array:
+def sum(tensor: Array, axis: int, *, accumulator: str | None = None) -> Array:
     """The fold of `+` from +0.0. It is never pairwise: 20 million float32 ones sum to 2^24."""
+    if accumulator is not None:
+        return rounded(total(tensor, axis, accumulator), tensor.dtype)
     require(tensor.dtype.kind != "b", Refusal.DTYPE_MISMATCH)
     return reduce_axis(tensor, axis, operator.add, 0)
+
+
+def total(tensor: Array, axis: int, accumulator: str | None) -> Array:
+    """A sum of floats before its last rounding: in the accumulator's dtype, if one is named."""
+    require(accumulator in (None, "float64"), Refusal.INVALID_ARGUMENT)
+    return sum(widened(tensor, accumulator or "float32"), axis)
+
+
+def widened(tensor: Array, least: str = "float32") -> Array:
+    """Floats in a dtype that is no narrower than `least`, which holds them exactly."""
+    require("float" in tensor.dtype.name, Refusal.DTYPE_MISMATCH)
+    with np.errstate(invalid="ignore"):
+        return tensor.astype("float64" if tensor.dtype.name == "float64" else least)
+
+
+def rounded(tensor: Array, dtype: np.dtype[Any]) -> Array:
+    """Each element rounded once, straight to the dtype."""
+    return array_of(dtype, tensor.shape, lambda index: float(tensor[index]))
 
 
 def max(tensor: Array, axis: int) -> Array:
@@ -85,6 +106,14 @@ def reduce_error(shape: Shape, axis: int, capacity: int, outcome: Outcome) -> bo
 def reduce_cell(shape: Shape, axis: int, index: Index, term: int, terms: int, read: int) -> bool:
     """A cell has one term for each index of the axis, and term k is the element at index k."""
     return terms == shape[axis] and read == position(shape, _with_term(shape, axis, index, term))
+
+
+@law
+def wide_sum_rounds_once(row: Array, result: Array) -> bool:
+    """With a float64 accumulator, a float32 sum errs by the wide fold's error and one rounding."""
+    assume(row.dtype == np.float32 and bool(np.isfinite(row).all() and np.isfinite(result)))
+    exact, size = math.fsum(row.tolist()), math.fsum(np.abs(row).tolist())
+    return abs(float(result) - exact) <= 2.0**-24 * abs(float(result)) + row.size * 2.0**-53 * size
 
 
 @law

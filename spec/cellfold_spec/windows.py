@@ -21,9 +21,15 @@ Pair = tuple[int, int]
 Outcome = Shape | Refusal
 
 
-def pixel(stride: Pair, place: Index, within: Index) -> Index:
+def pixel(stride: Pair, place: Index, within: Index, dilation: Pair = (1, 1)) -> Index:
     """Where in the padded image the window at `place` has its element `within`."""
-    return tuple(step * at + inner for step, at, inner in zip(stride, place, within, strict=True))
+    axes = zip(stride, place, dilation, within, strict=True)
+    return tuple(step * at + gap * inner for step, at, gap, inner in axes)
+
+
+def first_channel(weight: Shape, groups: int, out: int) -> int:
+    """Filters and channels are each cut into runs of one length. Run g reads only run g."""
+    return out // (weight[0] // groups) * weight[1]
 
 
 def places(image: Shape, size: Shape, stride: Pair, padding: Pair) -> Outcome:
@@ -38,12 +44,18 @@ def places(image: Shape, size: Shape, stride: Pair, padding: Pair) -> Outcome:
     return tuple(n // step + 1 for n, step in zip(room, stride, strict=True))
 
 
-def conv2d_outcome(image: Shape, weight: Shape, stride: Pair, padding: Pair) -> Outcome:
-    if len(weight) != 4:
+def conv2d_outcome(
+    image: Shape, weight: Shape, stride: Pair, padding: Pair, dilation: Pair, groups: int
+) -> Outcome:
+    """A dilated kernel needs room for the gaps between its elements."""
+    if len(weight) != 4 or not all(n >= 1 for n in (groups, *dilation)):
         return Refusal.INVALID_ARGUMENT
-    if isinstance(grid := places(image, weight[2:], stride, padding), Refusal):
+    reach = tuple(gap * (k - 1) + 1 for gap, k in zip(dilation, weight[2:], strict=True))
+    if isinstance(grid := places(image, reach, stride, padding), Refusal):
         return grid
-    return (*image[:-3], weight[0], *grid) if image[-3] == weight[1] else Refusal.SHAPE_MISMATCH
+    if image[-3] != groups * weight[1]:
+        return Refusal.SHAPE_MISMATCH
+    return (*image[:-3], weight[0], *grid) if weight[0] % groups == 0 else Refusal.INVALID_ARGUMENT
 
 
 def max_pool2d_outcome(image: Shape, size: Pair, stride: Pair, padding: Pair) -> Outcome:
@@ -60,12 +72,15 @@ def conv2d(
     stride: Pair = (1, 1),
     padding: Pair = (0, 0),
     fused: bool = False,
+    *,
+    dilation: Pair = (1, 1),
+    groups: int = 1,
 ) -> Array:
     """A cell is a dot product over input channel, then kernel row, then kernel column.
 
     The bias is added after the fold, before a half-precision result is rounded.
     """
-    shape = _accepted(conv2d_outcome(image.shape, weight.shape, stride, padding))
+    shape = _accepted(conv2d_outcome(image.shape, weight.shape, stride, padding, dilation, groups))
     dtype = common_dtype(image, weight, *([] if bias is None else [bias]))
     require(dtype.kind != "b", Refusal.DTYPE_MISMATCH)
     require(bias is None or bias.shape == weight.shape[:1], Refusal.SHAPE_MISMATCH)
@@ -73,9 +88,10 @@ def conv2d(
 
     def cell(index: Index) -> Any:
         batch, out, place = index[:-3], index[-3], index[-2:]
+        first = first_channel(weight.shape, groups, out)
         factors = (
-            (x[(*batch, term[0], *pixel(stride, place, term[1:]))], w[(out, *term)])
-            for term in indices(weight.shape[1:])
+            (x[(*batch, first + at[0], *pixel(stride, place, at[1:], dilation))], w[(out, *at)])
+            for at in indices(weight.shape[1:])
         )
         total = dot_fold(numbers, fused, factors)
         return total if bias is None else numbers.add(total, values_of(bias)[out])
@@ -107,9 +123,17 @@ def _accepted(outcome: Outcome) -> Shape:
 
 
 @law
-def conv2d_shape(image: Shape, weight: Shape, stride: Pair, padding: Pair, got: Outcome) -> bool:
+def conv2d_shape(
+    image: Shape,
+    weight: Shape,
+    stride: Pair,
+    padding: Pair,
+    got: Outcome,
+    dilation: Pair = (1, 1),
+    groups: int = 1,
+) -> bool:
     """A convolution has one cell for each image, filter and whole window, or it is refused."""
-    return got == conv2d_outcome(image, weight, stride, padding)
+    return got == conv2d_outcome(image, weight, stride, padding, dilation, groups)
 
 
 @law
@@ -119,9 +143,11 @@ def max_pool2d_shape(image: Shape, size: Pair, stride: Pair, padding: Pair, got:
 
 
 @law
-def window_cell(stride: Pair, place: Index, within: Index, read: Index) -> bool:
-    """Each window starts one stride after the one before it."""
-    return read == pixel(stride, place, within)
+def window_cell(
+    stride: Pair, place: Index, within: Index, read: Index, dilation: Pair = (1, 1)
+) -> bool:
+    """Each window starts one stride after the one before it. Its elements lie a dilation apart."""
+    return read == pixel(stride, place, within, dilation)
 
 
 @law

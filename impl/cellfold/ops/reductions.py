@@ -13,11 +13,12 @@ from cellfold.base.bits import element
 from cellfold.engine import memory
 from cellfold.ir.map_reduce import MapReduce
 from cellfold.ir.operations import Type
-from cellfold.ir.scalar import Fold, functions, trace_fold
+from cellfold.ir.scalar import Fold, functions, identity, trace, trace_fold
 from cellfold.ops import opaque as in_python
-from cellfold.ops.bind import bind, operand
+from cellfold.ops.bind import Operand, bind, operand
 from cellfold.ops.operands import first_total
 from cellfold.ops.operation import operation
+from cellfold.ops.precision import narrowed, total_dtype
 from cellfold.plan.affine import Index, as_map, counters
 from cellfold.plan.elements import Reduction, plan_reduce
 from cellfold.plan.shapes import Shape
@@ -58,9 +59,17 @@ def reduce_axis(
 
 
 @operation
-def sum(t: Any, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
-    """A fold from +0.0, with a fold's accuracy: 20 million float32 ones sum to 16777216."""
-    return _reduce("sum", t, axis, keepdims)
+def sum(
+    t: Any, axis: Axes = None, *, keepdims: bool = False, accumulator: str | None = None
+) -> Tensor:
+    """A fold from +0.0, with a fold's accuracy: 20 million float32 ones sum to 16777216.
+
+    With `accumulator="float64"` the total is that wide, and is rounded once at the end.
+    """
+    if accumulator is None:
+        return _reduce("sum", t, axis, keepdims)
+    x = operand("sum", t)
+    return narrowed(unrounded_sum(x, axis, keepdims, accumulator), x)
 
 
 @operation
@@ -103,20 +112,31 @@ def folding(plan: Reduction, fold: Fold, keepdims: bool) -> MapReduce:
     return MapReduce(tuple(shape), plan.shape, plan.terms, (source,), tuple(out_map), fold)
 
 
-def _reduce(name: str, t: Any, axis: Axes, keepdims: bool) -> Tensor:
+def unrounded_sum(x: Operand, axis: Axes, keepdims: bool, accumulator: Any) -> Tensor:
+    """`sum` in the dtype of its total."""
+    return _reduce("sum", x, axis, keepdims, total_dtype("sum", x, accumulator))
+
+
+def _reduce(name: str, t: Any, axis: Axes, keepdims: bool, total: str | None = None) -> Tensor:
     x = operand(name, t)
-    shape = x.shape
-    return bind(name, _planned(name, shape, x.dtype, axes_of(name, shape, axis), bool(keepdims)), x)
+    axes = axes_of(name, x.shape, axis)
+    return bind(name, _planned(name, x.shape, x.dtype, axes, bool(keepdims), total), x)
 
 
 @functools.lru_cache(maxsize=1024)
-def _planned(name: str, shape: Shape, dtype: np.dtype, axes: Shape, keepdims: bool) -> MapReduce:
+def _planned(
+    name: str, shape: Shape, dtype: np.dtype, axes: Shape, keepdims: bool, total: str | None
+) -> MapReduce:
     plan = plan_reduce(name, shape, axes, memory.capacity(dtype))
-    return folding(plan, _fold(name, dtype), keepdims)
+    return folding(plan, fold_of(name, dtype, total), keepdims)
 
 
 @functools.cache
-def _fold(name: str, dtype: np.dtype) -> Fold:
+def fold_of(name: str, dtype: np.dtype, total: str | None = None) -> Fold:
+    """If a dtype is named for the total, the result has it too."""
+    if total is not None:
+        step = trace(lambda so_far, x: so_far + x.astype(total), (total, dtype))
+        return Fold((0,), (step,), identity(total))
     start = first_total(name, Type((), dtype), initial_of(name, dtype))
     with problems_of(name):
         return trace_fold(name, _STEPS[name], dtype, start)

@@ -3,17 +3,28 @@
 from typing import Any
 
 from cellfold.base import dtypes
-from cellfold.base.arguments import integers, one_dtype
+from cellfold.base.arguments import integer, integers, one_dtype
 from cellfold.base.errors import DTypeMismatch, InvalidArgument, ShapeMismatch
-from cellfold.ir.scalar import fma, maximum
+from cellfold.ir.map_reduce import MapReduce
+from cellfold.ir.products import sum_of_products
+from cellfold.ir.scalar import Fold, maximum
 from cellfold.ops.assembly import pad
-from cellfold.ops.bind import Operand, operand
-from cellfold.ops.elementwise import add, astype
+from cellfold.ops.bind import Operand, bind, operand
+from cellfold.ops.elementwise import add
 from cellfold.ops.layout import reshaped
 from cellfold.ops.map_reduce import map_reduce
 from cellfold.ops.operation import composite
+from cellfold.ops.precision import narrowed, widened
 from cellfold.ops.reductions import initial_of
-from cellfold.plan.index_maps import Pair, conv2d_shape, in_window, max_pool2d_shape
+from cellfold.plan.affine import as_map, counters
+from cellfold.plan.index_maps import (
+    Pair,
+    Point,
+    conv2d_shape,
+    in_group,
+    in_window,
+    max_pool2d_shape,
+)
 from cellfold.plan.shapes import Shape
 from cellfold.tensor import Tensor
 
@@ -29,8 +40,10 @@ def conv2d(
     stride: int | Pair = 1,
     padding: int | Pair = 0,
     fused: bool = False,
+    dilation: int | Pair = 1,
+    groups: int = 1,
 ) -> Tensor:
-    """Correlate `[batch,] channels, rows, columns` by `out, channels, rows, columns`.
+    """Correlate `[batch,] channels, rows, columns` by `out, channels / groups, rows, columns`.
 
     A cell starts at +0.0 and takes its terms by input channel, then kernel row, then kernel column,
     in `matmul`'s arithmetic. The zeros of the padding are terms too. The bias is added last.
@@ -39,11 +52,10 @@ def conv2d(
     image, filters, *biases = (
         operand(name, it) for it in (t, weight, bias)[: 2 + (bias is not None)]
     )
-    step, border = (
-        _pair(name, image.shape, "stride", stride),
-        _pair(name, image.shape, "padding", padding),
-    )
-    shape = conv2d_shape(image.shape, filters.shape, step, border)
+    given = {"stride": stride, "padding": padding, "dilation": dilation}
+    step, border, gap = (_pair(name, image.shape, *argument) for argument in given.items())
+    groups = integer(name, image.shape, "groups", groups)
+    shape = conv2d_shape(image.shape, filters.shape, step, border, gap, groups)
     dtype = one_dtype(name, [it.dtype for it in (image, filters, *biases)])
     if dtype not in dtypes.NUMBERS:
         raise DTypeMismatch(name, [dtype])
@@ -51,23 +63,19 @@ def conv2d(
         raise ShapeMismatch(
             name, filters.shape, biases[0].shape, "it takes one bias for each filter"
         )
-    if biases and dtype in dtypes.HALVES:
-        wide = (astype(it, dtypes.FLOAT32) for it in (t, weight, bias))
-        return astype(conv2d(*wide, stride=step, padding=border, fused=fused), dtype)
-
-    def pixel(*point: Any) -> Any:
-        *batch, _, row, column, channel, down, across = point
-        return (*batch, channel, *in_window(step, (row, column, down, across)))
-
-    total = map_reduce(
-        [_framed(image, border, 0), weight],
-        _fused_step if fused and dtype in dtypes.FLOATS else _plain_step,
-        0,
-        shape=shape,
-        reduction=filters.shape[1:],
-        maps=[pixel, lambda *point: (point[-6], *point[-3:])],
+    x, w, *biases = (widened(it) for it in (image, filters, *biases))
+    *batch, out, row, column, channel, down, across = counters(len(shape) + 3)
+    pixel = in_window(step, (row, column, down, across), gap)
+    total = fold_at(
+        sum_of_products(x.dtype, bool(fused)),
+        shape,
+        w.shape[1:],
+        (framed(x, border), (*batch, in_group(w.shape, groups, out, channel), *pixel)),
+        (w, (out, channel, down, across)),
     )
-    return add(total, reshaped(name, biases[0], (shape[-3], 1, 1))) if biases else total
+    if biases:
+        total = add(total, reshaped(name, biases[0], (shape[-3], 1, 1)))
+    return narrowed(total, image)
 
 
 @composite
@@ -86,7 +94,7 @@ def max_pool2d(
         initial_of("max", image.dtype),
     )
     pooled: Tensor = map_reduce(
-        [_framed(image, border, lowest)],
+        [framed(image, border, lowest)],
         maximum,
         lowest,
         shape=shape,
@@ -96,15 +104,14 @@ def max_pool2d(
     return pooled
 
 
-def _plain_step(total: Any, x: Any, w: Any) -> Any:
-    return total + x * w
+def fold_at(fold: Fold, shape: Shape, terms: Shape, *reads: tuple[Operand, Point]) -> Tensor:
+    """`map_reduce` with nothing left to trace. Each operand comes with the index that is read."""
+    operands, maps = zip(*((x, as_map(index)) for x, index in reads), strict=True)
+    whole = MapReduce(shape, shape, terms, maps, counters(len(shape)), fold)
+    return bind("map_reduce", whole, *operands)
 
 
-def _fused_step(total: Any, x: Any, w: Any) -> Any:
-    return fma(x, w, total)
-
-
-def _framed(image: Operand, border: Pair, value: float) -> Any:
+def framed(image: Operand, border: Pair, value: float = 0) -> Any:
     counts = (0,) * (image.ndim - 2) + border
     return pad(image, counts, counts, value=value) if any(border) else image
 

@@ -60,10 +60,15 @@ def factors(left: Shape, right: Shape, point: Point) -> tuple[Point, Point]:
     return (*stretched(left[:-2], cell), *row, k), (*stretched(right[:-2], cell), k, *column)
 
 
-def in_window(stride: Pair, point: Point) -> Point:
+def in_window(stride: Pair, point: Point, dilation: Pair = (1, 1)) -> Point:
     """The pixel of the padded image, at a point that is output row, column, kernel row, column."""
     row, column, down, across = point
-    return row * stride[0] + down, column * stride[1] + across
+    return row * stride[0] + down * dilation[0], column * stride[1] + across * dilation[1]
+
+
+def in_group(weight: Shape, groups: int, out: Any, channel: Any) -> Any:
+    """The channel of the image that is a filter's own `channel`."""
+    return channel if groups == 1 else out // max(weight[0] // groups, 1) * weight[1] + channel
 
 
 def windows_shape(operation: str, image: Shape, size: Pair, stride: Pair, padding: Pair) -> Pair:
@@ -79,12 +84,19 @@ def windows_shape(operation: str, image: Shape, size: Pair, stride: Pair, paddin
     return rows // stride[0] + 1, columns // stride[1] + 1
 
 
-def conv2d_shape(image: Shape, weight: Shape, stride: Pair, padding: Pair) -> Shape:
+def conv2d_shape(
+    image: Shape, weight: Shape, stride: Pair, padding: Pair, dilation: Pair, groups: int
+) -> Shape:
     if len(weight) != 4:
         raise InvalidArgument("conv2d", weight, "the weight is [out, in, rows, columns]")
-    places = windows_shape("conv2d", image, (weight[2], weight[3]), stride, padding)
-    if image[-3] != weight[1]:
+    if any(n < 1 for n in (*dilation, groups)):
+        raise InvalidArgument("conv2d", image, "the dilation and the groups must be positive")
+    span = (weight[2] - 1) * dilation[0] + 1, (weight[3] - 1) * dilation[1] + 1
+    places = windows_shape("conv2d", image, span, stride, padding)
+    if image[-3] != weight[1] * groups:
         raise ShapeMismatch("conv2d", image, weight, "the numbers of input channels differ")
+    if weight[0] % groups != 0:
+        raise InvalidArgument("conv2d", weight, "the groups must divide the filters evenly")
     return (*image[:-3], weight[0], *places)
 
 

@@ -82,6 +82,9 @@ class Pick:
     def axis(self, shape: Shape) -> Any:
         return self.integer(-len(shape), len(shape) - 1)
 
+    def accumulator(self) -> Any:
+        return "int64" if self.strays() else self.among(["float64", None])
+
     def numbers(self, values: Sequence[int]) -> Shape:
         """The values, or perhaps one fewer, one more, or one of them changed."""
         if not self.strays():

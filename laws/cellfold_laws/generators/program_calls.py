@@ -117,9 +117,13 @@ def _window(pick: Pick, shape: Shape) -> tuple[Shape, Shape, Shape]:
 
 def conv2d(pick: Pick, shape: Shape) -> Call:
     size, stride, padding = _window(pick, shape)
-    filters, options = pick.among([2, 1, 7]), {"stride": stride, "padding": padding}
-    operands = [shape, (filters, shape[-3], *size), (filters,)][: pick.among([2, 3])]
-    facts = {**options, "fused": pick.among([False, True])}
+    room = zip(size, shape[-2:], padding, strict=True)
+    dilation = tuple(pick.integer(1, min((n + 2 * p - 1) // max(k - 1, 1), 3)) for k, n, p in room)
+    groups = pick.among([n for n in (2, 3, shape[-3]) if 0 < n < 8 and shape[-3] % n == 0] + [1])
+    filters = groups * pick.among([2, 1, 7] if groups == 1 else [2, 1]) + pick.strays()
+    operands = [shape, (filters, shape[-3] // groups, *size), (filters,)][: pick.among([2, 3])]
+    facts = {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups}
+    facts["fused"] = pick.among([False, True])
     return Call("conv2d", operands, lambda on, *xs: on.conv2d(*xs, **facts), **facts)
 
 

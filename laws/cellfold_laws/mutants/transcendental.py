@@ -79,8 +79,22 @@ MUTANTS = [
     Mutant(
         "eps_outside_the_root",
         _NORMALIZE,
-        "sqrt(add(variance, eps))",
-        "add(sqrt(variance), eps)",
+        "return sqrt(add(variance, eps))",
+        "return add(sqrt(variance), eps)",
         ("layer_norm_is_its_formula",),
+    ),
+    Mutant(
+        "statistics_ignore_the_accumulator",
+        _NORMALIZE,
+        "unrounded_mean(x, -1, True, accumulator)",
+        "unrounded_mean(x, -1, True, None)",
+        ("norm_keeps_its_statistics",),
+    ),
+    Mutant(
+        "batch_norm_multiplies_by_a_reciprocal",
+        _NORMALIZE,
+        "(x - centre) / deviation",
+        "(x - centre) * (1 / deviation)",
+        ("batch_norm_is_its_formula",),
     ),
 ]

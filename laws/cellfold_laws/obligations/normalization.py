@@ -1,4 +1,4 @@
-"""Evidence for the laws of mean, softmax and layer norm."""
+"""Evidence for the laws of mean, softmax and the norms."""
 
 import functools
 from typing import Any
@@ -7,6 +7,7 @@ import numpy as np
 from hypothesis import strategies
 
 import cellfold as cf
+from cellfold.ops import normalize
 from cellfold_laws.generators.operands import engine
 from cellfold_laws.obligations import property_test
 from cellfold_laws.obligations.transcendental import NARROW_FLOATS
@@ -83,6 +84,27 @@ def _(draw: Draw) -> bool:
     with engine(draw):
         result = cf.layer_norm(x, weight, bias, eps=eps).numpy()
     return spec.layer_norm_is_its_formula(x, weight, bias, eps, result)
+
+
+@property_test(spec.batch_norm_is_its_formula, f"{_SPLIT}; every float dtype", cases=_CASES)
+def _(draw: Draw) -> bool:
+    x = _batch(draw, (*NARROW_FLOATS, "float64"))
+    axis = _axis(draw, x)
+    centre, spread, *parts = (_values(draw, (x.shape[axis],), x.dtype, 1) for _ in range(4))
+    weight, bias = (None if draw(strategies.booleans(), "left out") else it for it in parts)
+    with engine(draw):
+        result = normalize.batch_norm(x, axis, centre, abs(spread), weight, bias, 1e-5).numpy()
+    defined = spec.batch_norm(x, axis, (centre, abs(spread), weight, bias), 1e-5)
+    return spec.batch_norm_is_its_formula(defined, result)
+
+
+@property_test(spec.norm_keeps_its_statistics, f"{_SPLIT}; every float dtype", cases=_CASES)
+def _(draw: Draw) -> bool:
+    x = _batch(draw, (*NARROW_FLOATS, "float64"))
+    accumulator = draw(strategies.sampled_from(("float64", None)), "accumulator")
+    with engine(draw):
+        _, *kept = normalize.normalized(x, x.shape, -1, None, None, 1e-5, accumulator)
+    return spec.norm_keeps_its_statistics(x, 1e-5, accumulator, [it.numpy() for it in kept])
 
 
 @property_test(spec.normalization_ignores_the_batch, f"{_SPLIT}; to 70 rows", cases=_CASES)

@@ -26,11 +26,13 @@ def _image(given: Given) -> Shape:
     return given.shape("image", given.choose("rank", range(2, 6)))
 
 
-@z3_proof(spec.conv2d_shape, _ANY)
+@z3_proof(spec.conv2d_shape, f"{_ANY}; all dilations and groups")
 def _(given: Given) -> bool:
     weight = given.shape("weight", given.choose("weight's rank", range(3, 6)))
     arguments = _image(given), weight, _pair(given, "stride"), _pair(given, "padding")
-    return spec.conv2d_shape(*arguments, result_of(lambda: index_maps.conv2d_shape(*arguments)))
+    more = _pair(given, "dilation"), given.shape("groups", 1, None)[0]
+    got = result_of(lambda: index_maps.conv2d_shape(*arguments, *more))
+    return spec.conv2d_shape(*arguments, got, *more)
 
 
 @z3_proof(spec.max_pool2d_shape, _ANY)
@@ -41,11 +43,12 @@ def _(given: Given) -> bool:
     )
 
 
-@z3_proof(spec.window_cell, "all strides, places and kernel sizes")
+@z3_proof(spec.window_cell, "all strides, dilations, places and kernel sizes")
 def _(given: Given) -> bool:
     stride, place, within = (_pair(given, name, 0) for name in ("stride", "place", "within"))
-    read = index_maps.in_window(stride, (*place, *within))
-    return spec.window_cell(stride, place, within, tuple(read))
+    gap = _pair(given, "dilation", 0)
+    read = index_maps.in_window(stride, (*place, *within), gap)
+    return spec.window_cell(stride, place, within, tuple(read), gap)
 
 
 _IMAGES = shapes(range(3, 5), 100)

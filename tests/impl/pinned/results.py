@@ -33,6 +33,13 @@ cf.softmax({wide; far; p; q; norows; nocols; point})
 cf.softmax(cube, {0; (0, 2); None})
 cf.mean({wide; wide, 0; p, 1; nocols, 1; norows, 1; point; cube, (2, 0), keepdims=True})
 cf.layer_norm({wide; p; a, row; a, None, row; cube, row, ROW, eps=0.25; norows; nocols})
+cf.{sum; mean}({wide; far, 0; p, 1; nocols, 1; cube, (2, 0), keepdims=True}, accumulator="float64")
+cf.{layer_norm; rms_norm}({wide; far}, accumulator="float64")
+cf.rms_norm({wide; p; a, row; cube, ROW, eps=0.25; norows; nocols})
+cf.group_norm({wide, 7; p, 2; cube, 2, bias; cube, 4, None, bias; norows, 3; nocols, 1})
+cf.group_norm(image, 1, row[:3], ROW[3:], eps=0.25, accumulator="float64")
+cf.attention({a, b, c; p, q, p; wide, wide, wide; a, norows, norows}{; , causal=True})
+cf.attention(cube, {cube, cube; a[None], am[None]}, {None; flags[:4]; col}, scale=-0.3, fused=True)
 """
 
 ELEMENTS = """
@@ -83,6 +90,7 @@ cf.map_reduce([a, m], mac, 0, shape=20, loops=(4, 5), reduction=6, maps=FACTORS,
 cf.conv2d(image, kernel{; , bias; , fused=True; , bias, stride=(2, 1), padding=1, fused=True})
 cf.conv2d({image[0], kernel; image[:0], kernel; image[:, :0], kernel[:, :0], bias})
 cf.conv2d(p[None], kernel[:, :1], padding=(0, 2))
+cf.conv2d(image, {kernel, bias; kernel[:3, :1], groups=3}, padding=1, dilation={1; (3, 2)})
 """
 
 LAYOUT = """

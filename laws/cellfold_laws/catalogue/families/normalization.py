@@ -1,28 +1,62 @@
-"""mean, softmax and layer norm."""
+"""mean, softmax and the norms."""
+
+from typing import Any
 
 from cellfold.base import dtypes
 from cellfold_laws.catalogue.row import Row
-from cellfold_laws.generators.calls import Call, Drawer, Pick, from_rank, plain
+from cellfold_laws.generators.calls import Call, Pick, from_rank, plain
+from cellfold_laws.mutants import Mutant
+from cellfold_spec import normalization as spec
 from cellfold_spec.shapes import Shape
 
+_FILE = "cellfold/ops/normalize.py"
 _BATCH = "normalization_ignores_the_batch"
+_GROUP, _RMS = "group_norm_is_its_formula", "rms_norm_is_its_formula"
 
 
-def _along_an_axis(name: str) -> Drawer:
-    return from_rank(1)(lambda pick, shape: plain(name, shape, axis=pick.axis(shape)))
+@from_rank(1)
+def _mean(pick: Pick, shape: Shape) -> Call:
+    return plain("mean", shape, axis=pick.axis(shape), accumulator=pick.accumulator())
+
+
+@from_rank(1)
+def _softmax(pick: Pick, shape: Shape) -> Call:
+    return plain("softmax", shape, axis=pick.axis(shape))
+
+
+def _options(pick: Pick) -> dict[str, Any]:
+    return {"eps": pick.among([1e-5, 1e-12, 0.0]), "accumulator": pick.accumulator()}
 
 
 @from_rank(1)
 def _layer_norm(pick: Pick, shape: Shape) -> Call:
     parts = [pick.operand(shape[-1:]) for _ in range(pick.among([2, 1, 0]))]
-    return plain("layer_norm", shape, *parts, eps=pick.among([1e-5, 1e-12, 0.0]))
+    return plain("layer_norm", shape, *parts, **_options(pick))
+
+
+@from_rank(1)
+def _rms_norm(pick: Pick, shape: Shape) -> Call:
+    parts = [pick.operand(shape[-1:]) for _ in range(pick.among([1, 0]))]
+    return plain("rms_norm", shape, *parts, **_options(pick))
+
+
+@from_rank(2)
+def _group_norm(pick: Pick, shape: Shape) -> Call:
+    parts = [pick.operand(shape[1:2]) for _ in range(pick.among([2, 1, 0]))]
+    fitting = [n for n in (2, 3, *shape[1:2], 1) if n and sum(shape[1:2]) % n == 0]
+    groups, options = pick.among([0, 2, -1] if pick.strays() else fitting), _options(pick)
+
+    def run(on: Any, x: Any, *rest: Any) -> Any:
+        return on.group_norm(x, groups, *rest, **options)
+
+    return Call("group_norm", [shape, *parts], run, groups=groups, **options)
 
 
 ROWS = [
-    Row("mean", _along_an_axis("mean"), dtypes.FLOATS, "`sum(t) / count`", laws=["mean_*", _BATCH]),
+    Row("mean", _mean, dtypes.FLOATS, "`sum(t) / count`", laws=["mean_*", _BATCH]),
     Row(
         "softmax",
-        _along_an_axis("softmax"),
+        _softmax,
         (dtypes.FLOAT32, *dtypes.HALVES),
         "With `e = exp(t - max(t))`: `e / sum(e)`",
         laws=["softmax_*", _BATCH],
@@ -33,5 +67,32 @@ ROWS = [
         dtypes.FLOATS,
         "On the last axis, with `d = t - mean(t)`: `d / sqrt(mean(d * d) + eps) * weight + bias`",
         laws=["layer_norm_is_its_formula", _BATCH],
+    ),
+    Row(
+        "group_norm",
+        _group_norm,
+        dtypes.FLOATS,
+        "`layer_norm` of each group of channels in `[batch, channels, ...]`, "
+        "with a weight and a bias for each channel",
+        bits_law=spec.group_norm_is_its_formula,
+        mutants=[
+            Mutant(
+                "all_channels_in_one_group",
+                _FILE,
+                "shape[0], groups, count_of(shape[1:]) // groups",
+                "shape[0], 1, count_of(shape[1:])",
+                (_GROUP,),
+            )
+        ],
+    ),
+    Row(
+        "rms_norm",
+        _rms_norm,
+        dtypes.FLOATS,
+        "On the last axis: `t * (1 / sqrt(mean(t * t) + eps)) * weight`",
+        bits_law=spec.rms_norm_is_its_formula,
+        mutants=[
+            Mutant("rms_norm_divides", _FILE, "multiply(x, divide(1, ", "divide(x, (", (_RMS,)),
+        ],
     ),
 ]

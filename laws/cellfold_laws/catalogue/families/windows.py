@@ -13,7 +13,8 @@ ROWS = [
         program_calls.conv2d,
         dtypes.NUMBERS,
         "Folds over input channel, then kernel row, then kernel column, in matmul's arithmetic; "
-        "then the bias. `weight` is `[out, in, rows, columns]`. Padded zeros are terms too",
+        "then the bias. `weight` is `[out, in / groups, rows, columns]`. "
+        "Padded zeros are terms too",
         shapes=_IMAGES,
         laws=["conv2d_*", "window_cell"],
     ),

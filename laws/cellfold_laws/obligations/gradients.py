@@ -1,0 +1,91 @@
+"""Obligations for `cellfold_spec.gradients`."""
+
+from typing import Any
+
+import numpy as np
+from hypothesis import strategies as st
+
+from cellfold.ops import gradients
+from cellfold_laws.generators.operands import arrays, engine, shapes
+from cellfold_laws.obligations import property_test
+from cellfold_laws.provers.sampling import Draw
+from cellfold_spec import gradients as spec
+from cellfold_spec.cells import Array
+from cellfold_spec.shapes import Shape
+
+_SCOPE = "float32 and float64; special values; every engine"
+_CASES = (12, 40, 500)
+
+
+def _one_of(draw: Draw, name: str, *options: Any) -> Any:
+    return draw(st.sampled_from(options), name)
+
+
+def _operands(draw: Draw, *each: Shape, dtypes: Any = ("float32", "float64")) -> list[Array]:
+    dtype = np.dtype(_one_of(draw, "dtype", *dtypes))
+    return [draw(arrays(shape, dtype), "operand") for shape in each]
+
+
+@property_test(spec.softmax_grad_is_its_formula, _SCOPE, _CASES)
+def _(draw: Draw) -> bool:
+    shape = draw(shapes(range(1, 4)), "shape")
+    (grad, y), axis = _operands(draw, shape, shape), draw(st.integers(-1, len(shape) - 1), "axis")
+    with engine(draw):
+        result = gradients.softmax_grad(grad, y, axis).numpy()
+    return spec.softmax_grad_is_its_formula(spec.softmax_grad(grad, y, axis), result)
+
+
+@property_test(spec.layer_norm_grads_are_their_formulas, _SCOPE, _CASES)
+def _(draw: Draw) -> bool:
+    rows, columns = shape = _one_of(draw, "shape", (5, 19), (17, 3), (1, 67), (0, 2), (2, 0))
+    *given, weight = _operands(draw, shape, shape, (rows, 1), (rows, 1), (columns,))
+    grad, x, centre, inverse = given
+    gain = weight if _one_of(draw, "weighted", True, False) else None
+    accumulator = _one_of(draw, "accumulator", "float64", None)
+    with engine(draw):
+        of_x = gradients.layer_norm_input_grad(grad, x, centre, inverse, gain, accumulator)
+        of_weight = gradients.layer_norm_weight_grad(grad, x, centre, inverse, accumulator)
+    defined = spec.layer_norm_grads(grad, x, centre, inverse, gain, accumulator)
+    return spec.layer_norm_grads_are_their_formulas(defined, [of_x.numpy(), of_weight.numpy()])
+
+
+@property_test(spec.attention_grads_are_the_chain_rule, "float32; every engine", _CASES)
+def _(draw: Draw) -> bool:
+    ours, shared = _one_of(draw, "heads", ((4,), (2,)), ((2, 3), (2, 1)), ((2,), (2,)), ((), ()))
+    queries, keys = _one_of(draw, "tokens", (3, 4), (4, 2), (1, 5), (2, 0))
+    each = (*ours, queries, 2), (*ours, queries, 3), (*shared, keys, 3), (*shared, keys, 2)
+    grad, q, k, v, offsets = _operands(draw, *each, (queries, keys), dtypes=["float32"])
+    mask = [None, ~np.signbit(offsets), offsets][_one_of(draw, "mask", 0, 1, 2)]
+    causal, fused = draw(st.booleans(), "causal"), draw(st.booleans(), "fused")
+    scale = _one_of(draw, "scale", -0.001, None)
+    with engine(draw):
+        results = gradients.attention_grads(grad, q, k, v, mask, causal, scale, fused)
+    defined = spec.attention_grads(grad, (q, k, v), mask, causal, scale, fused)
+    return spec.attention_grads_are_the_chain_rule(defined, [it.numpy() for it in results])
+
+
+@st.composite
+def _axis(draw: Draw) -> tuple[int, ...]:
+    """Pixels, kernel size, places, stride, padding and dilation, for rows or for columns."""
+    size, stride, padding, dilation = (
+        draw(st.sampled_from(options))
+        for options in ((3, 2, 1), (1, 2, 3, 4), (1, 0, 4), (1, 2, 3))
+    )
+    reach = dilation * (size - 1) + 1
+    pixels = max(reach - 2 * padding, 1) + draw(st.sampled_from((3, 0, 1, 4)))
+    return pixels, size, (pixels + 2 * padding - reach) // stride + 1, stride, padding, dilation
+
+
+@property_test(spec.conv2d_grads_are_their_folds, f"{_SCOPE}; strides to 4, dilations to 3", _CASES)
+def _(draw: Draw) -> bool:
+    axes: Any = zip(draw(_axis(), "rows"), draw(_axis(), "columns"), strict=True)
+    pixels, size, places, stride, padding, dilation = axes
+    count, groups, own, outs = _one_of(draw, "channels", (2, 2, 1, 4), (1, 1, 2, 3), (1, 2, 2, 2))
+    each = (count, outs, *places), (count, groups * own, *pixels), (outs, own, *size)
+    grad, images, weight = _operands(draw, *each)
+    how = gradients.Sliding(stride, padding, dilation, groups, draw(st.booleans(), "fused"))
+    with engine(draw):
+        of_images = gradients.conv2d_input_grad(grad, weight, images.shape, how)
+        of_weight = gradients.conv2d_weight_grad(grad, images, weight.shape, how)
+    defined = spec.conv2d_grads(grad, images, weight, **how._asdict())
+    return spec.conv2d_grads_are_their_folds(defined, [of_images.numpy(), of_weight.numpy()])
