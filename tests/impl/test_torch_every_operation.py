@@ -11,7 +11,7 @@ import pytest
 
 torch = pytest.importorskip("torch")
 
-from cellfold.torch import composites, exact, mode, pinned, reproducible, rules  # noqa: E402
+from cellfold.torch import choices, composites, exact, mode, reproducible, rules  # noqa: E402
 from impl import torch_rows  # noqa: E402
 from impl.torch_cases import CASES, DTYPES  # noqa: E402
 from impl.torch_rows import LAYOUTS, MODES, SHAPE, operands  # noqa: E402
@@ -65,5 +65,11 @@ def test_every_accepted_operation_has_a_case(monkeypatch):
     for name in CASES:
         for grad in MODES:
             torch_rows.row_digests(name, operands(name, torch.float32)["random"], mode=grad)
-    accepted = {*exact.ALWAYS, *exact.SOMETIMES, *pinned.PINNED, *rules.RULES, *composites.RESTATED}
+    accepted = {
+        *exact.ALWAYS,
+        *exact.SOMETIMES,
+        *choices.PINNED,
+        *rules.RULES,
+        *composites.RESTATED,
+    }
     assert accepted - reached == set()

@@ -3,6 +3,7 @@
 import contextlib
 import math
 from collections.abc import Iterator
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
@@ -11,6 +12,8 @@ import cellfold as cf
 from cellfold.base import dtypes
 from cellfold.engine import settings
 from cellfold.tensor.tensor import Tensor, borrow
+
+MaybeTensor: TypeAlias = torch.Tensor | None
 
 HALVES = (torch.float16, torch.bfloat16)
 
@@ -59,11 +62,22 @@ def rounded(x: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
     return x.to(dtype)
 
 
-def widened(x: torch.Tensor) -> np.ndarray:
-    return borrowed(wide(x))
+def widened(x: MaybeTensor) -> Any:
+    return None if x is None else borrowed(wide(x))
 
 
-def rows(x: torch.Tensor, axes: int = 1) -> np.ndarray:
+def in_memory_order(x: torch.Tensor) -> tuple[torch.Tensor, list[int]]:
+    """`x` with its axes as they lie in memory, and the order that puts them back.
+
+    An elementwise result keeps its operand's layout in PyTorch, and models `view` it.
+    """
+    order = list(range(x.ndim))
+    if not x.is_contiguous():
+        order.sort(key=x.stride, reverse=True)
+    return x.permute(order), [order.index(axis) for axis in range(x.ndim)]
+
+
+def rows(x: torch.Tensor, axes: int = 1) -> Any:
     """`widened`, as a matrix whose rows are the last axes. Its bands lie in row-major order."""
     first = max(x.ndim - axes, 0)
     return widened(x).reshape(math.prod(x.shape[:first]), math.prod(x.shape[first:]))

@@ -3,7 +3,7 @@
 They move, compare or select values, or round one IEEE operation. This is a list of what is allowed,
 so an operation that nobody has looked at is reported. `sqrt` is absent on purpose: PyTorch takes it
 from MKL, which does not always round it correctly. Where PyTorch still has a choice, as in a tie,
-`pinned` makes it.
+`choices` makes it.
 """
 
 from collections.abc import Callable

@@ -14,7 +14,7 @@ from torch._higher_order_ops.flex_attention import _math_attention_inner
 from torch._higher_order_ops.scan import generic_scan
 from torch.utils._pytree import tree_map
 
-from cellfold.torch.attention import laid_out_as, share_heads
+from cellfold.torch.attention import laid_out_as
 from cellfold.torch.bridge import wide
 
 
@@ -55,7 +55,7 @@ def _flex_attention(
             return _flex_attention(
                 op, query, key, value, score_mod, block_mask, scale, options, *buffers
             )
-    key, value = (share_heads(x, query).expand(len(query), -1, -1, -1) for x in (key, value))
+    key, value = (_for_each_head(x, query) for x in (key, value))
     _, scores = _math_attention_inner(
         query, key, value, score_mod, block_mask, scale, options, *buffers
     )
@@ -63,6 +63,12 @@ def _flex_attention(
     nothing = scores.new_empty(0)
     log_totals = scores.logsumexp(-1) / math.log(2) if options["OUTPUT_LOGSUMEXP"] else nothing
     return laid_out_as(query, result), log_totals, nothing
+
+
+def _for_each_head(x: torch.Tensor, query: torch.Tensor) -> torch.Tensor:
+    """Several heads or samples of the query may use one of the key and the value."""
+    group = query.shape[1] // x.shape[1]
+    return (x if group == 1 else x.repeat_interleave(group, 1)).expand(len(query), -1, -1, -1)
 
 
 COVERED: dict[str, Callable[..., Any]] = {

@@ -19,18 +19,18 @@ from cellfold.torch import (
     attention,
     composites,
     convolution,
+    elementwise,
     exact,
-    functions,
     higher_order,
     norms,
     products,
+    reductions,
     rules,
-    sums,
 )
 from cellfold.torch.bridge import one_thread, placement
-from cellfold.torch.pinned import PINNED
+from cellfold.torch.choices import PINNED
 
-_RULE_MODULES = attention, convolution, functions, norms, products, sums  # they fill the table
+_FILL_THE_RULES = attention, convolution, elementwise, norms, products, reductions
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 _AUTOCAST = torch._C.DispatchKey.AutocastCPU
 _BACKWARD = torch.Tensor.backward, torch.autograd.backward, torch.autograd.grad

@@ -1,26 +1,33 @@
-"""Layer, group and batch normalisation."""
+"""Layer, RMS, group and batch normalisation."""
 
-import math
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import torch
 
 import cellfold as cf
-from cellfold.torch.bridge import adopt, borrowed, rows, wide, widened
-from cellfold.torch.rules import Declined, kernel, require, rewrite
-from cellfold.torch.sums import LONGEST_NARROW_SUM, average
+from cellfold.ops import gradients, normalize
+from cellfold.torch.bridge import MaybeTensor, adopt, in_memory_order, rows, widened
+from cellfold.torch.reductions import accumulator_for
+from cellfold.torch.rules import kernel, require
 
-MaybeTensor: TypeAlias = torch.Tensor | None
+Triple = tuple[MaybeTensor, MaybeTensor, MaybeTensor]
 
 
-def _moments(x: torch.Tensor, axes: int, eps: float) -> tuple[torch.Tensor, torch.Tensor]:
-    """The mean over the last axes, and `sqrt(variance + eps)`, by the steps of `cf.layer_norm`."""
-    x, dims = wide(x), range(-axes, 0)
-    mean = average(x, dims, keepdim=True).to(x.dtype)
-    centred = x - mean
-    variance = average(centred * centred, dims, keepdim=True).to(x.dtype)
-    return mean, adopt(cf.sqrt(borrowed(variance + eps)))
+def _flattened(x: torch.Tensor, shape: Sequence[int], *parts: MaybeTensor) -> list[Any]:
+    """`x` and its parameters, with the last axes, which have this shape, made one."""
+    require(all(part is None or part.shape == tuple(shape) for part in parts))
+    require(shape and x.shape[-len(shape) :] == tuple(shape))
+    return [rows(x, len(shape)), *(None if it is None else widened(it).ravel() for it in parts)]
+
+
+def _for_autograd(
+    results: Sequence[cf.Tensor], x: torch.Tensor, weight: MaybeTensor, shape: Sequence[int]
+) -> Triple:
+    """Beside the result, autograd keeps each row's mean and the reciprocal of its deviation."""
+    (result, mean, deviation), dtype = map(adopt, results), (x if weight is None else weight).dtype
+    mean, inverse = (part.to(dtype).view(shape) for part in (mean, deviation.reciprocal()))
+    return result.to(x.dtype).view(x.shape), mean, inverse
 
 
 @kernel("layer_norm")
@@ -32,74 +39,60 @@ def layer_norm(
     eps: float = 1e-5,
     cudnn_enable: bool = True,
 ) -> torch.Tensor:
-    require(all(part is None or part.shape == tuple(shape) for part in (weight, bias)))
-    require(shape and x.shape[-len(shape) :] == tuple(shape))
-    if math.prod(shape) > LONGEST_NARROW_SUM:
-        require(all(part is None or wide(part).dtype == wide(x).dtype for part in (weight, bias)))
-        mean, deviation = _moments(x, len(shape), eps)
-        long = (x - mean) / deviation
-        long = long if weight is None else long * weight
-        return (long if bias is None else long + bias).to(x.dtype).contiguous()
-    gain, offset = (None if part is None else widened(part).ravel() for part in (weight, bias))
-    result = cf.layer_norm(rows(x, len(shape)), gain, offset, eps=eps)
+    operands = _flattened(x, shape, weight, bias)
+    result = cf.layer_norm(*operands, eps=eps, accumulator=accumulator_for(shape))
     return adopt(result, x.dtype).view(x.shape)
 
 
 @kernel("native_layer_norm")
 def native_layer_norm(
     x: torch.Tensor, shape: Sequence[int], weight: MaybeTensor, bias: MaybeTensor, eps: float
-) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-    """Autograd also keeps each row's mean and the reciprocal of its deviation."""
-    result = layer_norm(x, shape, weight, bias, eps)
-    mean, deviation = _moments(x, len(shape), eps)
-    dtype = x.dtype if weight is None else weight.dtype
-    return result, mean.to(dtype), deviation.reciprocal().to(dtype)
+) -> Triple:
+    t, gain, offset = _flattened(x, shape, weight, bias)
+    results = normalize.normalized(t, t.shape, -1, gain, offset, eps, accumulator_for(shape))
+    return _for_autograd(results, x, weight, (*x.shape[: -len(shape)], *[1] * len(shape)))
 
 
-def _standard_backward(
-    grad: torch.Tensor, standard: torch.Tensor, inverse: torch.Tensor, dims: Sequence[int]
-) -> torch.Tensor:
-    """The gradient through `standard = (x - mean) * inverse`, both statistics over `dims`."""
-    along = (grad * standard).mean(dims, keepdim=True)
-    return (grad - grad.mean(dims, keepdim=True) - standard * along) * inverse
-
-
-@rewrite("native_layer_norm_backward")
+@kernel("native_layer_norm_backward")
 def layer_norm_backward(
     grad: torch.Tensor,
     x: torch.Tensor,
     shape: Sequence[int],
     mean: torch.Tensor,
     inverse: torch.Tensor,
-    weight: MaybeTensor,
-    bias: MaybeTensor,
+    weight: Any,
+    bias: Any,
     wanted: Sequence[bool],
-) -> tuple[MaybeTensor, MaybeTensor, MaybeTensor]:
-    grad, standard = wide(grad), (wide(x) - mean) * inverse
-    weighted = grad if weight is None else grad * weight
-    grad_x = _standard_backward(weighted, standard, inverse, list(range(-len(shape), 0)))
-
-    def total(terms: torch.Tensor, like: Any) -> torch.Tensor:
-        return terms.reshape(-1, *shape).sum(0).to(like.dtype)
-
-    return (
-        grad_x.to(x.dtype) if wanted[0] else None,
-        total(grad * standard, weight) if wanted[1] else None,
-        total(grad, bias) if wanted[2] else None,
-    )
-
-
-def _by_channel(values: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
-    require(values.shape == x.shape[1:2])
-    return wide(values).view(-1, *[1] * (x.ndim - 2))
+) -> Triple:
+    (t, gain), dy = _flattened(x, shape, weight), rows(grad, len(shape))
+    centre, factor = (widened(part).reshape(-1, 1) for part in (mean, inverse))
+    along, across = accumulator_for(shape), accumulator_for([len(t)])
+    of_x = of_weight = of_bias = None
+    if wanted[0]:
+        of_x = gradients.layer_norm_input_grad(dy, t, centre, factor, gain, along)
+    if wanted[1]:
+        of_weight = gradients.layer_norm_weight_grad(dy, t, centre, factor, across)
+    if wanted[2]:
+        of_bias = cf.sum(dy, 0, accumulator=across)
+    return _like(x, of_x), _like(weight, of_weight), _like(bias, of_bias)
 
 
-def _affine(x: torch.Tensor, weight: MaybeTensor, bias: MaybeTensor) -> torch.Tensor:
-    x = x if weight is None else x * _by_channel(weight, x)
-    return x if bias is None else x + _by_channel(bias, x)
+def _like(x: torch.Tensor, result: cf.Tensor | None) -> MaybeTensor:
+    return None if result is None else adopt(result, x.dtype).view(x.shape)
 
 
-@rewrite("native_group_norm")
+@kernel("rms_norm")
+def rms_norm(
+    x: torch.Tensor, shape: Sequence[int], weight: MaybeTensor = None, eps: float | None = None
+) -> torch.Tensor:
+    """Under inference mode. Otherwise PyTorch takes the same steps, one operation at a time."""
+    require(x.is_contiguous() and (weight is None or weight.dtype == x.dtype))
+    t, gain = _flattened(x, shape, weight)
+    eps = torch.finfo(torch.promote_types(x.dtype, torch.float32)).eps if eps is None else eps
+    return _like(x, cf.rms_norm(t, gain, eps=eps, accumulator=accumulator_for(shape)))
+
+
+@kernel("native_group_norm")
 def group_norm(
     x: torch.Tensor,
     weight: MaybeTensor,
@@ -109,27 +102,28 @@ def group_norm(
     pixels: int,
     groups: int,
     eps: float,
-) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-    grouped = wide(x).reshape(images, groups, channels // groups * pixels)
-    standard, mean, inverse = torch.native_layer_norm(grouped, grouped.shape[-1:], None, None, eps)
-    dtype = x.dtype if weight is None else weight.dtype
-    result = _affine(standard.view(x.shape), weight, bias).to(x.dtype)
-    return result, mean[..., 0].to(dtype), inverse[..., 0].to(dtype)
+) -> Triple:
+    t, gain, offset = widened(x).reshape(images, channels, pixels), widened(weight), widened(bias)
+    shape = normalize.in_groups(t.shape, groups)
+    results = normalize.normalized(t, shape, 1, gain, offset, eps, accumulator_for(shape[2:]))
+    return _for_autograd(results, x, weight, shape[:2])
 
 
-@rewrite("native_batch_norm")
+@kernel("native_batch_norm")
 def batch_norm(
     x: torch.Tensor,
     weight: MaybeTensor,
     bias: MaybeTensor,
-    mean: MaybeTensor,
-    variance: MaybeTensor,
+    mean: Any,
+    variance: Any,
     training: bool,
     momentum: float,
     eps: float,
-) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+) -> Triple:
     """With stored statistics only: in training, a sample depends on its batch by design."""
-    if training or mean is None or variance is None:
-        raise Declined("in training")
-    standard = (wide(x) - _by_channel(mean, x)) / (_by_channel(variance, x) + eps).sqrt()
-    return _affine(standard, weight, bias).to(x.dtype), mean.new_empty(0), mean.new_empty(0)
+    require(not training and mean is not None and variance is not None, "in training")
+    require(x.ndim > 1)
+    x, back = in_memory_order(x)
+    centre, spread, gain, offset = map(widened, (mean, variance, weight, bias))
+    result = normalize.batch_norm(widened(x), back[1], centre, spread, gain, offset, eps)
+    return adopt(result, x.dtype).permute(back), mean.new_empty(0), mean.new_empty(0)

@@ -13,21 +13,18 @@ from typing import Any
 import torch
 
 import cellfold as cf
-from cellfold.torch.bridge import HALVES, adopt, rounded, rows, wide
+from cellfold.ops.normalize import unrounded_mean
+from cellfold.ops.reductions import unrounded_sum
+from cellfold.torch.bridge import HALVES, adopt, in_memory_order, rounded, rows, wide
+from cellfold.torch.reductions import unrounded
 from cellfold.torch.rules import Declined, kernel, require, rewrite
-from cellfold.torch.sums import total
 
 
 def _cover(name: str, function: Callable[..., cf.Tensor]) -> None:
     @kernel(name)
     def rule(x: torch.Tensor, **options: Any) -> torch.Tensor:
-        # Like PyTorch, keep the axes in the order in which they lie in memory.
-        order = list(range(x.ndim))
-        if not x.is_contiguous():
-            order.sort(key=x.stride, reverse=True)
-        x = x.permute(order)
-        result = adopt(function(rows(x), **options), x.dtype).view(x.shape)
-        return result.permute([order.index(axis) for axis in range(x.ndim)])
+        x, back = in_memory_order(x)
+        return adopt(function(rows(x), **options), x.dtype).view(x.shape).permute(back)
 
 
 for _name in ("exp", "tanh", "erf", "sigmoid", "silu", "gelu", "sqrt"):
@@ -157,7 +154,9 @@ def mse_loss(x: torch.Tensor, target: torch.Tensor, reduction: int = _MEAN) -> t
     squares = (x - target).square()
     if reduction == _NO_REDUCTION:
         return squares.to(dtype)
-    return rounded(total(squares) / (squares.numel() if reduction == _MEAN else 1), dtype)
+    return rounded(
+        unrounded(unrounded_mean if reduction == _MEAN else unrounded_sum, squares), dtype
+    )
 
 
 @rewrite("mse_loss_backward")

@@ -3,13 +3,16 @@
 A sum over several axes is one fold, in row-major order.
 """
 
+import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
 
-import cellfold as cf
+from cellfold.ops.normalize import unrounded_mean
+from cellfold.ops.reductions import unrounded_sum
+from cellfold.tensor import Tensor
 from cellfold.torch.bridge import adopt, rounded, wide, widened
 from cellfold.torch.rules import Declined, kernel, require, rewrite
 
@@ -19,17 +22,17 @@ LONGEST_NARROW_SUM = 65_536
 """With more terms than this, a float32 total can be wrong by whole percents."""
 
 
-def total(x: torch.Tensor, dims: Dims = None, keepdim: bool = False) -> torch.Tensor:
-    """The left fold: in float32, or in float64 if it is long. The caller rounds it, once."""
-    terms = widened(x)
-    if _count(x, dims) > LONGEST_NARROW_SUM:
-        return adopt(cf.sum(cf.astype(terms, "float64"), _axes(x, dims), keepdims=keepdim))
-    return adopt(cf.sum(terms, _axes(x, dims), keepdims=keepdim))
+def accumulator_for(extents: Iterable[int]) -> str | None:
+    return "float64" if math.prod(extents) > LONGEST_NARROW_SUM else None
 
 
-def average(x: torch.Tensor, dims: Dims = None, keepdim: bool = False) -> torch.Tensor:
-    """In the dtype of `total`."""
-    return total(x, dims, keepdim) / _count(x, dims)
+def unrounded(
+    fold: Callable[..., Tensor], x: torch.Tensor, dims: Dims = None, keepdim: bool = False
+) -> torch.Tensor:
+    """One of cellfold's folds, in the dtype of its total. The caller rounds it, once."""
+    require(x.is_floating_point())
+    axes = _axes(x, dims)
+    return adopt(fold(widened(x), axes, keepdim, accumulator_for(x.shape[axis] for axis in axes)))
 
 
 def _axes(x: torch.Tensor, dims: Dims) -> list[int]:
@@ -44,18 +47,15 @@ def _count(x: torch.Tensor, dims: Dims) -> int:
     return math.prod(x.shape[axis] for axis in _axes(x, dims))
 
 
-def _cover(name: str, fold: Callable[..., torch.Tensor]) -> None:
-    @kernel(name, reduces=True)
-    def rule(
-        x: torch.Tensor, dims: Dims = None, keepdim: bool = False, *, dtype: Any = None
-    ) -> torch.Tensor:
-        x = x.to(dtype or x.dtype)
-        require(x.is_floating_point())
-        return rounded(fold(x, dims, keepdim), x.dtype)
+def _reduce(
+    fold: Any, x: torch.Tensor, dims: Dims = None, keepdim: bool = False, *, dtype: Any = None
+) -> torch.Tensor:
+    x = x.to(dtype or x.dtype)
+    return rounded(unrounded(fold, x, dims, keepdim), x.dtype)
 
 
-_cover("sum", total)
-_cover("mean", average)
+reduce_sum = kernel("sum", reduces=True)(functools.partial(_reduce, unrounded_sum))
+kernel("mean", reduces=True)(functools.partial(_reduce, unrounded_mean))
 
 
 @rewrite("linalg_vector_norm", "norm", reduces=True)
@@ -64,7 +64,7 @@ def vector_norm(
 ) -> torch.Tensor:
     x = x.to(dtype or x.dtype)
     if order in (2, None):
-        return rounded(total(wide(x).square(), dims, keepdim).sqrt(), x.dtype)
+        return rounded(unrounded(unrounded_sum, wide(x).square(), dims, keepdim).sqrt(), x.dtype)
     if order in (0, 1):
         return (x.abs() if order else x.ne(0).to(x.dtype)).sum(dims, keepdim)
     if abs(order) == math.inf:
@@ -78,9 +78,9 @@ def _variance_and_mean(
     """In the dtype of `total`."""
     require(not rest and not isinstance(dims, bool))  # the older overloads reduce to this one
     require(x.is_floating_point())
-    x, mean = wide(x), average(x, dims, keepdim=True)
+    x, mean = wide(x), unrounded(unrounded_mean, x, dims, keepdim=True)
     freedom = max(_count(x, dims) - (1 if correction is None else correction), 0)
-    variance = total((x - mean.to(x.dtype)).square(), dims, keepdim) / freedom
+    variance = unrounded(unrounded_sum, (x - mean.to(x.dtype)).square(), dims, keepdim) / freedom
     return variance, mean.view(variance.shape)
 
 
