@@ -1,4 +1,4 @@
-"""mean, softmax and the norms: left folds along one axis, and single operations.
+"""mean, var, softmax and the norms: left folds along one axis, and single operations.
 
 Nothing in a row depends on any other row, so a sample's result does not depend on its batch.
 Half precision is widened to float32, and the result is rounded once. With a float64 accumulator,
@@ -18,7 +18,7 @@ from cellfold_spec.law import Refusal, assume, law
 from cellfold_spec.reductions import rounded, total, widened
 from cellfold_spec.transcendental import exp, in_float32
 
-__all__ = ["group_norm", "layer_norm", "mean", "rms_norm", "softmax"]
+__all__ = ["group_norm", "layer_norm", "mean", "rms_norm", "softmax", "var"]
 
 UNIT_ROUNDOFF = 2.0**-24
 
@@ -27,6 +27,18 @@ def mean(x: Array, axis: int, *, accumulator: str | None = None) -> Array:
     """The sum, divided by the count. The mean of nothing is NaN. float64 stays float64."""
     with np.errstate(all="ignore"):
         return rounded(total(x, axis, accumulator) / x.shape[axis], x.dtype)
+
+
+def var(x: Array, axis: int, *, correction: float = 0, accumulator: str | None = None) -> Array:
+    """The sum of the squared distances from the rounded mean, over the degrees of freedom.
+
+    Where the correction leaves none, that is a division by zero.
+    """
+    wide = widened(x)
+    with np.errstate(all="ignore"):
+        centred = wide - np.expand_dims(mean(wide, axis, accumulator=accumulator), axis)
+        freedom = max(x.shape[axis] - correction, 0)
+        return rounded(total(centred * centred, axis, accumulator) / freedom, x.dtype)
 
 
 @in_float32
@@ -117,6 +129,12 @@ def _finished(y: Array, weight: Array | None, bias: Array | None, like: Array) -
 def mean_is_sum_over_count(x: Array, axis: int, result: Array) -> bool:
     """A mean is the left fold of its axis, divided once by the axis's extent."""
     return same_bits(result, mean(x, axis))
+
+
+@law
+def var_takes_two_passes(defined: Array, result: Array) -> bool:
+    """A variance is the fold of (x - mean) * (x - mean), divided once by count - correction."""
+    return same_bits(result, defined)
 
 
 @law

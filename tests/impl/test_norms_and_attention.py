@@ -16,6 +16,7 @@ CASES = {
         lambda x: cf.sum(x, 1, accumulator="float64"),
         lambda F, x: x.double().sum(1).to(x.dtype),
     ),
+    "var": ([(3, 5)], lambda x: cf.var(x, 1, correction=1), lambda F, x: x.var(1)),
     "rms_norm": ([(3, 5), (5,)], cf.rms_norm, lambda F, x, w: F.rms_norm(x, (5,), w, 1e-5)),
     "group_norm": (
         [(2, 4, 3), (4,), (4,)],

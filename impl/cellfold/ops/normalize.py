@@ -1,4 +1,4 @@
-"""mean, softmax and the norms. Half precision is computed in float32 and rounded once.
+"""mean, var, softmax and the norms. Half precision is computed in float32 and rounded once.
 
 With `accumulator="float64"`, each sum and its division by the count are in float64.
 """
@@ -23,7 +23,7 @@ from cellfold.ops.transcendental import require_single
 from cellfold.plan.shapes import Shape, count_of
 from cellfold.tensor import Tensor
 
-__all__ = ["group_norm", "layer_norm", "mean", "rms_norm", "softmax"]
+__all__ = ["group_norm", "layer_norm", "mean", "rms_norm", "softmax", "var"]
 
 _LOWEST = float(np.finfo(np.float32).min)
 
@@ -35,6 +35,20 @@ def mean(
     """`sum`, divided by the number of terms. The mean of nothing is NaN."""
     t = floats("mean", t)
     return narrowed(unrounded_mean(t, axis, keepdims, accumulator), t)
+
+
+@composite
+def var(
+    t: Any,
+    axis: Axes = None,
+    *,
+    correction: float = 0,
+    keepdims: bool = False,
+    accumulator: str | None = None,
+) -> Tensor:
+    """The sum of the squared distances from the mean, over `max(count - correction, 0)`."""
+    t = floats("var", t)
+    return narrowed(unrounded_var(t, axis, keepdims, accumulator, correction), t)
 
 
 @composite
@@ -97,6 +111,15 @@ def unrounded_mean(x: Any, axis: Axes, keepdims: bool, accumulator: Any) -> Tens
     total = unrounded_sum(x, axis, keepdims, accumulator)
     terms = count_of(x.shape) // max(count_of(total.shape), 1)
     return divide(total, terms)
+
+
+def unrounded_var(t: Any, axis: Axes, keepdims: bool, accumulator: Any, correction: Any) -> Tensor:
+    if not is_number(correction):
+        raise InvalidArgument("var", t.shape, f"correction is {correction!r}, not a Python number")
+    x, axes = widened(t), reductions.axes_of("var", t.shape, axis)
+    centred = subtract(x, narrowed(unrounded_mean(x, axes, True, accumulator), x))
+    squares = unrounded_sum(multiply(centred, centred), axes, keepdims, accumulator)
+    return divide(squares, max(count_of(tuple(t.shape[at] for at in axes)) - correction, 0))
 
 
 def row_mean(x: Any, accumulator: Any) -> Tensor:

@@ -35,6 +35,8 @@ cf.mean({wide; wide, 0; p, 1; nocols, 1; norows, 1; point; cube, (2, 0), keepdim
 cf.layer_norm({wide; p; a, row; a, None, row; cube, row, ROW, eps=0.25; norows; nocols})
 cf.{sum; mean}({wide; far, 0; p, 1; nocols, 1; cube, (2, 0), keepdims=True}, accumulator="float64")
 cf.{layer_norm; rms_norm}({wide; far}, accumulator="float64")
+cf.var({wide; wide, 0; p, 1; nocols, 1; point; cube, (2, 0), keepdims=True}{; , correction=1})
+cf.var({far; far, 0; a, 1, correction=7.5}, accumulator="float64")
 cf.rms_norm({wide; p; a, row; cube, ROW, eps=0.25; norows; nocols})
 cf.group_norm({wide, 7; p, 2; cube, 2, bias; cube, 4, None, bias; norows, 3; nocols, 1})
 cf.group_norm(image, 1, row[:3], ROW[3:], eps=0.25, accumulator="float64")

@@ -1,4 +1,4 @@
-"""mean, softmax and the norms."""
+"""mean, var, softmax and the norms."""
 
 from typing import Any
 
@@ -17,6 +17,12 @@ _GROUP, _RMS = "group_norm_is_its_formula", "rms_norm_is_its_formula"
 @from_rank(1)
 def _mean(pick: Pick, shape: Shape) -> Call:
     return plain("mean", shape, axis=pick.axis(shape), accumulator=pick.accumulator())
+
+
+@from_rank(1)
+def _var(pick: Pick, shape: Shape) -> Call:
+    options = {"correction": pick.among([1, 0, 0.3, 4]), "accumulator": pick.accumulator()}
+    return plain("var", shape, axis=pick.axis(shape), **options)
 
 
 @from_rank(1)
@@ -54,6 +60,25 @@ def _group_norm(pick: Pick, shape: Shape) -> Call:
 
 ROWS = [
     Row("mean", _mean, dtypes.FLOATS, "`sum(t) / count`", laws=["mean_*", _BATCH]),
+    Row(
+        "var",
+        _var,
+        dtypes.FLOATS,
+        "With `d = t - mean(t)`: `sum(d * d) / max(count - correction, 0)`",
+        bits_law=spec.var_takes_two_passes,
+        mutants=[
+            Mutant(
+                "var_in_one_pass",
+                _FILE,
+                "unrounded_sum(multiply(centred, centred),",
+                "unrounded_sum(multiply(centred, x),",
+                ("var_takes_two_passes",),
+            ),
+            Mutant(
+                "var_uncorrected", _FILE, " - correction, 0))", ", 0))", ("var_takes_two_passes",)
+            ),
+        ],
+    ),
     Row(
         "softmax",
         _softmax,
