@@ -1,7 +1,4 @@
-"""Sums, and the means, vector norms and variances made of them.
-
-A sum over several axes is one fold, in row-major order.
-"""
+"""Sums, means, vector norms and variances. Several axes are one fold, in row-major order."""
 
 import functools
 import math
@@ -10,7 +7,7 @@ from typing import Any
 
 import torch
 
-from cellfold.ops.normalize import unrounded_mean
+from cellfold.ops.normalize import unrounded_mean, unrounded_var
 from cellfold.ops.reductions import unrounded_sum
 from cellfold.tensor import Tensor
 from cellfold.torch.bridge import adopt, rounded, wide, widened
@@ -72,28 +69,25 @@ def vector_norm(
     raise Declined(f"of order {order}")
 
 
-def _variance_and_mean(
+def _variance(
     x: torch.Tensor, dims: Any = None, *rest: Any, correction: Any = None, keepdim: bool = False
-) -> tuple[torch.Tensor, torch.Tensor]:
-    """In the dtype of `total`."""
+) -> torch.Tensor:
     require(not rest and not isinstance(dims, bool))  # the older overloads reduce to this one
-    require(x.is_floating_point())
-    x, mean = wide(x), unrounded(unrounded_mean, x, dims, keepdim=True)
-    freedom = max(_count(x, dims) - (1 if correction is None else correction), 0)
-    variance = unrounded(unrounded_sum, (x - mean.to(x.dtype)).square(), dims, keepdim) / freedom
-    return variance, mean.view(variance.shape)
+    fold = functools.partial(unrounded_var, correction=1 if correction is None else correction)
+    return unrounded(fold, x, dims, keepdim)
 
 
-@rewrite("var_mean", reduces=True)
-def var_mean(x: torch.Tensor, *args: Any, **options: Any) -> tuple[torch.Tensor, ...]:
-    return tuple(rounded(part, x.dtype) for part in _variance_and_mean(x, *args, **options))
-
-
-@rewrite("var", reduces=True)
+@kernel("var", reduces=True)
 def var(x: torch.Tensor, *args: Any, **options: Any) -> torch.Tensor:
-    return rounded(_variance_and_mean(x, *args, **options)[0], x.dtype)
+    return rounded(_variance(x, *args, **options), x.dtype)
 
 
 @rewrite("std", reduces=True)
 def std(x: torch.Tensor, *args: Any, **options: Any) -> torch.Tensor:
-    return rounded(_variance_and_mean(x, *args, **options)[0].sqrt(), x.dtype)
+    return rounded(_variance(x, *args, **options).sqrt(), x.dtype)
+
+
+@kernel("var_mean", reduces=True)
+def var_mean(x: torch.Tensor, *args: Any, **options: Any) -> tuple[torch.Tensor, torch.Tensor]:
+    variance = var(x, *args, **options)
+    return variance, _reduce(unrounded_mean, x, *args).view(variance.shape)
