@@ -65,7 +65,7 @@ def operation(function: Callable[P, R]) -> Callable[P, R]:
                 for value in _parts(in_order(args, kwargs))
                 if isinstance(value, Tensor)
             ]
-            return _restamped(function(*args, **kwargs), 0, fill_of(*tensors))
+            return _restamped(function(*args, **kwargs), 0, tensors)
         except CellfoldError as problem:
             if isinstance(problem, CannotBufferize) and any(type(x) is Traced for x in notable):
                 problem.operation = "cannot bufferize"  # It may have been renamed on its way here.
@@ -96,7 +96,7 @@ def composite(function: Callable[P, R]) -> Callable[P, R]:
                     result = function(*args, **kwargs)
         except CellfoldError as problem:
             raise renamed(problem, function.__name__) from None
-        return _restamped(result, workers_of(*args, *kwargs.values()), None)
+        return _restamped(result, workers_of(*args, *kwargs.values()), ())
 
     return operation(whole)
 
@@ -145,12 +145,12 @@ def _require_constants(name: str, arguments: dict[str, Any]) -> None:
                 raise refusal("compiled function used as a value", item)
 
 
-def _restamped(result: Any, workers: int, fill: float | None) -> Any:
-    """The result with this worker count, unless that is 0, and this fill, unless that is None."""
+def _restamped(result: Any, workers: int, tensors: Sequence[Tensor]) -> Any:
+    """The result with this worker count, unless that is 0, and the first tensor's fill, if any."""
     if not isinstance(result, Tensor):
         several = isinstance(result, tuple)
-        return tuple(_restamped(it, workers, fill) for it in result) if several else result
-    workers, fill = workers or result._workers, result._fill if fill is None else fill
+        return tuple(_restamped(it, workers, tensors) for it in result) if several else result
+    workers, fill = workers or result._workers, fill_of(*tensors, result)
     same = workers == result._workers and fill is result._fill
     return result if same else Tensor(result._storage, workers, result._problem, fill)
 

@@ -83,7 +83,7 @@ def _refuses_as_defined(row: Row, draw: Draw) -> bool:
 
 def _with_status(draw: Draw, array: Array, place: int) -> tuple[status.State, cf.Tensor]:
     name, workers = f"operand {place}", draw(st.integers(1, 3), "workers")
-    fill = draw(st.sampled_from([None, 1]), "fill") if place == 0 else None
+    fill = draw(st.sampled_from([None, 1]), "fill")
     state = status.State(array, workers, fill=fill)
     tensor = cf.tensor(array).with_workers(workers).with_fill(fill)
     if draw(st.sampled_from([False, True, False]), f"{name} has failed"):
@@ -126,7 +126,7 @@ _GENERIC: Sequence[tuple[Law, RowClaim, str, Bound]] = (
     (
         spec.operation_passes_on_status,
         _passes_on_status,
-        "good and bad calls; only the first operand has a fill",
+        "good and bad calls",
         (6, 15, 200),
     ),
     (spec.operation_compiles_to_itself, compiles_to_itself, "good and bad calls", (5, 15, 200)),
