@@ -55,9 +55,9 @@ def edits(lowered):
         for name, field in vars(step).items():
             views = field if isinstance(field, tuple) else (field,)
             for n, view in enumerate(views):
-                for other in known if isinstance(view, buffers.Operand) else ():
+                for other in known if isinstance(view, buffers.BufferView) else ():
                     if (other.count, other.dtype) == (view.buffer.count, view.buffer.dtype):
-                        new = (*views[:n], buffers.Operand(other, view.shape), *views[n + 1 :])
+                        new = (*views[:n], buffers.BufferView(other, view.shape), *views[n + 1 :])
                         changed = {name: new if isinstance(field, tuple) else new[0]}
                         other_step = dataclasses.replace(step, **changed)
                         yield [*steps[:place], other_step, *steps[place + 1 :]]
@@ -155,7 +155,7 @@ def with_last(lowered, **changes):
 
 def test_a_part_that_is_narrower_off_the_axis_is_refuted():
     lowered = cf.compile(lambda x, y: cf.concat([x, x], 0)).lower(square(2), square(2)[:, :1])
-    whole, narrow = (buffers.Operand(it, (2, it.count // 2)) for it in lowered.parameters)
+    whole, narrow = (buffers.BufferView(it, (2, it.count // 2)) for it in lowered.parameters)
     wrong = with_last(lowered, parts=(narrow, whole, whole), starts=(0, 0, 2))
     assert validate(lowered.source, wrong).verdict == "refuted"
 
@@ -168,7 +168,7 @@ def test_a_program_that_cellfold_will_not_run_is_refuted():
 def test_a_read_in_place_of_a_fill_is_refuted():
     lowered = cf.compile(lambda x: cf.broadcast_to(x, (3,))).lower(np.zeros((), "float32"))
     wrong = with_last(
-        lowered, operation=Get(()), inputs=(buffers.Operand(lowered.parameters[0], ()),)
+        lowered, operation=Get(()), inputs=(buffers.BufferView(lowered.parameters[0], ()),)
     )
     assert validate(lowered.source, wrong).verdict == "refuted"
 

@@ -6,7 +6,7 @@ cannot tell one NaN from another, so a NaN is made canonical only where its bits
 
 from collections.abc import Sequence
 
-from cellfold.backend.writer import Value, Writer, element_type, vector_type
+from cellfold.backend.writer import Register, Writer, element_type, vector_type
 from cellfold.ir.expression import WIDTHS, Expression, Node, is_float, is_signed
 from cellfold.ir.primitives import COMPARISONS, PRIMITIVES
 
@@ -19,8 +19,8 @@ class Elements:
     def __init__(self, writer: Writer, lanes: int) -> None:
         self.writer, self.lanes = writer, lanes
 
-    def evaluate(self, expression: Expression, inputs: Sequence[Value]) -> Value:
-        values: list[Value] = []
+    def evaluate(self, expression: Expression, inputs: Sequence[Register]) -> Register:
+        values: list[Register] = []
         for node in expression.nodes:
             operands = [values[place] for place in node.operands]
             values.append(
@@ -28,14 +28,14 @@ class Elements:
             )
         return values[-1]
 
-    def from_word(self, word: str, dtype: str) -> Value:
+    def from_word(self, word: str, dtype: str) -> Register:
         """The low bits of an i64, in every lane."""
         let, bits = self.writer.let, "i1" if dtype == "bool" else f"i{WIDTHS[dtype]}"
         low = word if bits == "i64" else let(f"trunc i64 {word} to {bits}")
-        one = Value(let(f"bitcast {bits} {low} to {vector_type(dtype, 1)}"), dtype, 1)
+        one = Register(let(f"bitcast {bits} {low} to {vector_type(dtype, 1)}"), dtype, 1)
         return self.writer.shuffle([one], [0] * self.lanes)
 
-    def canonical(self, x: Value) -> Value:
+    def canonical(self, x: Register) -> Register:
         """The NaN is hidden from LLVM, which may exchange one that it can see for another."""
         if not x.raw:
             return x
@@ -43,7 +43,7 @@ class Elements:
         nan = self.from_word(self.writer.opaque("i64", _NAN[x.dtype]), bits.dtype)
         return self._cast("bitcast", self._select(self._is_nan(x), nan, bits), x.dtype)
 
-    def _node(self, node: Node, operands: list[Value]) -> Value:
+    def _node(self, node: Node, operands: list[Register]) -> Register:
         if node.primitive == "constant":
             bits = self._literal(
                 node.word, "bool" if node.dtype == "bool" else _unsigned(node.dtype)
@@ -61,7 +61,7 @@ class Elements:
             result = self._integer(node.primitive, *operands)
         return result._replace(raw=is_float(result.dtype) and is_float(operands[0].dtype))
 
-    def _float(self, primitive: str, x: Value, *others: Value) -> Value:
+    def _float(self, primitive: str, x: Register, *others: Register) -> Register:
         if primitive in ("maximum", "minimum"):
             return self._extreme(primitive == "maximum", x, *others)
         if (instruction := PRIMITIVES[primitive].on_floats).startswith("llvm."):
@@ -70,7 +70,7 @@ class Elements:
             return x._replace(name=self.writer.let(f"{instruction} {x}"))
         return self._binary(primitive, x, *others)
 
-    def _extreme(self, largest: bool, x: Value, y: Value) -> Value:
+    def _extreme(self, largest: bool, x: Register, y: Register) -> Register:
         """Pick twice, with ties going each way, and join the bits: only zeros and NaNs differ."""
         first, second = (
             self._bits(self._select(self._binary("less", *((b, a) if largest else (a, b))), a, b))
@@ -83,7 +83,7 @@ class Elements:
             joined = self._binary("xor", joined, differs)
         return self._cast("bitcast", joined, x.dtype)
 
-    def _integer(self, primitive: str, x: Value, y: Value | None = None) -> Value:
+    def _integer(self, primitive: str, x: Register, y: Register | None = None) -> Register:
         zero = self._literal(0, x.dtype)
         if y is None:
             negated = self._binary("subtract", zero, x)
@@ -99,7 +99,7 @@ class Elements:
             return self._divide(primitive, x, y)
         return self._binary(primitive, x, y)
 
-    def _shift(self, primitive: str, x: Value, count: Value) -> Value:
+    def _shift(self, primitive: str, x: Register, count: Register) -> Register:
         last = self._literal(WIDTHS[x.dtype] - 1, x.dtype)
         within = self._binary("less_equal", self._bits(count), last)
         count = self._select(within, count, last)
@@ -109,7 +109,7 @@ class Elements:
         shifted = x._replace(name=self.writer.let(f"{instruction} {x}, {count.name}"))
         return self._select(within, shifted, self._literal(0, x.dtype))
 
-    def _divide(self, primitive: str, x: Value, y: Value) -> Value:
+    def _divide(self, primitive: str, x: Register, y: Register) -> Register:
         """Dividing by 0 or -1 can trap. There the quotient is `x * y`, and the remainder 0."""
         zero, one = self._literal(0, x.dtype), self._literal(1, x.dtype)
         special = self._binary("equal", y, zero)
@@ -122,7 +122,7 @@ class Elements:
             return usual
         return self._select(special, self._binary("multiply", x, y), usual)
 
-    def _convert(self, x: Value, dtype: str) -> Value:
+    def _convert(self, x: Register, dtype: str) -> Register:
         wider = WIDTHS[dtype] > WIDTHS[x.dtype] or x.dtype == "bool"
         if dtype == "bool":
             return self._binary("not_equal", x, x._replace(name="zeroinitializer"))
@@ -135,7 +135,7 @@ class Elements:
         extend = "sext" if is_signed(x.dtype) else "zext"
         return self._cast(extend if wider else "trunc", x, dtype)
 
-    def _saturate(self, x: Value, dtype: str) -> Value:
+    def _saturate(self, x: Register, dtype: str) -> Register:
         lowest = -(1 << (WIDTHS[dtype] - 1)) if is_signed(dtype) else 0
         end = lowest + (1 << WIDTHS[dtype])
         low, high = (self._literal(f"{bound}.0", x.dtype) for bound in (lowest, end))
@@ -148,28 +148,28 @@ class Elements:
             result = self._select(outside, self._literal(answer, dtype), result)
         return result
 
-    def _binary(self, primitive: str, x: Value, y: Value) -> Value:
+    def _binary(self, primitive: str, x: Register, y: Register) -> Register:
         row, sign = PRIMITIVES[primitive], "s" if is_signed(x.dtype) else "u"
         instruction = row.on_floats if is_float(x.dtype) else row.on_integers.replace("?", sign)
         name = self.writer.let(f"{instruction} {x}, {y.name}")
-        return Value(name, "bool" if primitive in COMPARISONS else x.dtype, self.lanes)
+        return Register(name, "bool" if primitive in COMPARISONS else x.dtype, self.lanes)
 
-    def _is_nan(self, x: Value) -> Value:
-        return Value(self.writer.let(f"fcmp uno {x}, {x.name}"), "bool", self.lanes)
+    def _is_nan(self, x: Register) -> Register:
+        return Register(self.writer.let(f"fcmp uno {x}, {x.name}"), "bool", self.lanes)
 
-    def _select(self, condition: Value, x: Value, y: Value) -> Value:
-        return Value(self.writer.let(f"select {condition}, {x}, {y}"), x.dtype, self.lanes)
+    def _select(self, condition: Register, x: Register, y: Register) -> Register:
+        return Register(self.writer.let(f"select {condition}, {x}, {y}"), x.dtype, self.lanes)
 
-    def _cast(self, instruction: str, x: Value, dtype: str) -> Value:
+    def _cast(self, instruction: str, x: Register, dtype: str) -> Register:
         target = vector_type(dtype, self.lanes)
         name = x.name if target == x.type else self.writer.let(f"{instruction} {x} to {target}")
-        return Value(name, dtype, self.lanes)
+        return Register(name, dtype, self.lanes)
 
-    def _bits(self, x: Value) -> Value:
+    def _bits(self, x: Register) -> Register:
         return self._cast("bitcast", x, _unsigned(x.dtype))
 
-    def _literal(self, number: object, dtype: str) -> Value:
-        return Value(f"splat ({element_type(dtype)} {number})", dtype, self.lanes)
+    def _literal(self, number: object, dtype: str) -> Register:
+        return Register(f"splat ({element_type(dtype)} {number})", dtype, self.lanes)
 
 
 def _unsigned(dtype: str) -> str:

@@ -1,7 +1,7 @@
 """A loop nest of `ir/loops.py` as LLVM IR, one statement at a time."""
 
 from cellfold.backend.elements import Elements
-from cellfold.backend.writer import Value, Writer
+from cellfold.backend.writer import Register, Writer
 from cellfold.ir import loops
 
 
@@ -15,7 +15,7 @@ class _Renderer:
     def __init__(self) -> None:
         self.writer = Writer()
         self.integers: dict[str, str] = {}
-        self.vectors: dict[str, Value] = {}
+        self.vectors: dict[str, Register] = {}
         self.homes: dict[tuple[str, str], str] = {}
 
     def block(self, statements: loops.Block) -> None:
@@ -68,13 +68,13 @@ class _Renderer:
                 return self.writer.argument(place)
         return self.integers[value] if isinstance(value, str) else str(value % 2**64)
 
-    def assign(self, name: str, value: Value) -> None:
+    def assign(self, name: str, value: Register) -> None:
         if (name, value.type) not in self.homes:
             self.homes[name, value.type] = self.writer.variable(value.type)
         self.vectors[name] = value
         self.writer.do(f"store {value}, ptr {self.homes[name, value.type]}")
 
-    def vector(self, name: str) -> Value:
+    def vector(self, name: str) -> Register:
         value = self.vectors[name]
         home = self.homes[name, value.type]
         return value._replace(name=self.writer.let(f"load {value.type}, ptr {home}"))

@@ -10,7 +10,7 @@ from cellfold.ir.expression import WIDTHS
 MAX_LOOPS = 128
 
 
-class Value(NamedTuple):
+class Register(NamedTuple):
     """A vector. If it is `raw`, its NaNs are yet to be made canonical."""
 
     name: str
@@ -55,7 +55,7 @@ class Writer:
         self.do(f"{name} = {instruction}")
         return name
 
-    def call(self, intrinsic: str, *operands: Value) -> str:
+    def call(self, intrinsic: str, *operands: Register) -> str:
         first = operands[0]
         name = f"{first.type} @{intrinsic}.v{first.lanes}f{WIDTHS[first.dtype]}"
         self._declarations.add(f"declare {name}({', '.join(x.type for x in operands)})")
@@ -143,24 +143,26 @@ class Writer:
         self._branch(more, body, carry)
         self.do(f"{done}:")
 
-    def load(self, dtype: str, lanes: int, access: str, address: str, stride: str) -> Value:
+    def load(self, dtype: str, lanes: int, access: str, address: str, stride: str) -> Register:
         stored = "uint8" if dtype == "bool" else dtype
         if access == "adjacent":
             value = self.read(stored, lanes, address)
         elif access == "repeated":
             value = self.shuffle([self.read(stored, 1, address)], [0] * lanes)
         else:
-            value, element = Value("poison", stored, lanes), element_type(stored)
+            value, element = Register("poison", stored, lanes), element_type(stored)
             for lane in range(lanes):
                 pointer = self._pointer(self.moved(address, lane, stride))
                 item = self.let(f"load {element}, ptr {pointer}, align 1")
                 name = self.let(f"insertelement {value}, {element} {item}, i32 {lane}")
                 value = value._replace(name=name)
         if dtype == "bool":
-            return Value(self.let(f"icmp ne {value}, zeroinitializer"), dtype, lanes)
+            return Register(self.let(f"icmp ne {value}, zeroinitializer"), dtype, lanes)
         return value
 
-    def load_group(self, dtype: str, lanes: int, size: int, start: str, stride: str) -> list[Value]:
+    def load_group(
+        self, dtype: str, lanes: int, size: int, start: str, stride: str
+    ) -> list[Register]:
         """Read `size` adjacent elements for each lane, and transpose the squares that they form."""
         group = []
         for first in range(size):
@@ -185,14 +187,14 @@ class Writer:
         within = self.let(f"icmp ule i64 {index}, {last}")
         return self.let(f"select i1 {within}, i64 {index}, i64 {last}")
 
-    def read(self, dtype: str, lanes: int, address: str) -> Value:
+    def read(self, dtype: str, lanes: int, address: str) -> Register:
         name = self.let(f"load {vector_type(dtype, lanes)}, ptr {self._pointer(address)}, align 1")
-        return Value(name, dtype, lanes)
+        return Register(name, dtype, lanes)
 
-    def store(self, value: Value, access: str, address: str, stride: str) -> None:
+    def store(self, value: Register, access: str, address: str, stride: str) -> None:
         if value.dtype == "bool":
             name = self.let(f"zext {value} to {vector_type('uint8', value.lanes)}")
-            value = Value(name, "uint8", value.lanes)
+            value = Register(name, "uint8", value.lanes)
         if access == "adjacent":
             self.do(f"store {value}, ptr {self._pointer(address)}, align 1")
             return
@@ -201,11 +203,11 @@ class Writer:
             pointer = self._pointer(self.moved(address, lane, stride))
             self.do(f"store {element_type(value.dtype)} {item}, ptr {pointer}, align 1")
 
-    def shuffle(self, sources: Sequence[Value], order: Sequence[int]) -> Value:
+    def shuffle(self, sources: Sequence[Register], order: Sequence[int]) -> Register:
         """Pick lanes from one or two vectors."""
         mask = f"<{len(order)} x i32> <{', '.join(f'i32 {lane}' for lane in order)}>"
         name = self.let(f"shufflevector {sources[0]}, {sources[-1]}, {mask}")
-        return Value(name, sources[0].dtype, len(order))
+        return Register(name, sources[0].dtype, len(order))
 
     def _pointer(self, address: str) -> str:
         return self.let(f"inttoptr i64 {address} to ptr")

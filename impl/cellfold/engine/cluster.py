@@ -23,7 +23,7 @@ from cellfold.engine.calls import Call, Task, run_task
 _POLL_SECONDS = 1.0
 
 
-class _View(NamedTuple):
+class _Panel(NamedTuple):
     """How to read a panel, which travels as bare words and without its repeats."""
 
     shape: tuple[int, ...]
@@ -35,7 +35,7 @@ class _Job:
 
     def __init__(self, task: Task) -> None:
         self._calls = [
-            (call.function, [_View(x.shape, x.dtype) for x in (call.out, *call.inputs)], call.args)
+            (call.function, [_Panel(x.shape, x.dtype) for x in (call.out, *call.inputs)], call.args)
             for call in task
         ]
 

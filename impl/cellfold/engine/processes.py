@@ -25,7 +25,7 @@ from cellfold.base.interpreter import python_command, python_environment
 from cellfold.engine import memory, threads
 from cellfold.engine.calls import Task
 from cellfold.engine.descriptors import Channel, plug_standard_streams
-from cellfold.engine.worker import View
+from cellfold.engine.worker import Placed
 
 MAX_DEATHS = 3
 """A call gives up when this many workers have died during it."""
@@ -175,7 +175,7 @@ class _Staging:
         self.inputs: dict[object, np.ndarray] = {}
         self.outputs: list[tuple[np.ndarray, np.ndarray]] = []
 
-    def read(self, array: np.ndarray) -> View:
+    def read(self, array: np.ndarray) -> Placed:
         if array.size and not memory.is_shared(array):
             key = byte_bounds(array), array.shape, array.strides, array.dtype
             if key not in self.inputs:
@@ -185,7 +185,7 @@ class _Staging:
             array = self.inputs[key]
         return self._view(array)
 
-    def write(self, array: np.ndarray) -> View:
+    def write(self, array: np.ndarray) -> Placed:
         if array.size and not memory.is_shared(array):
             self.outputs.append((array, self._like(array)))
             array = self.outputs[-1][1]
@@ -199,7 +199,7 @@ class _Staging:
             raise _NoRoom
         return room.transpose([order.index(axis) for axis in range(array.ndim)])
 
-    def _view(self, array: np.ndarray) -> View:
+    def _view(self, array: np.ndarray) -> Placed:
         if array.size == 0:
             return 0, array.shape, (0,) * array.ndim, array.dtype
         return self.arena.offset_of(array) or 0, array.shape, array.strides, array.dtype

@@ -11,14 +11,14 @@ import numpy as np
 from cellfold.engine.calls import Call, run_task
 from cellfold.engine.descriptors import Channel, plug_standard_streams
 
-View = tuple[int, tuple[int, ...], tuple[int, ...], np.dtype]
+Placed = tuple[int, tuple[int, ...], tuple[int, ...], np.dtype]
 """Offset in the arena, shape, strides and dtype."""
 
 
 def serve(channel: Channel, arena: mmap.mmap) -> None:
     """Answer each task with None or with its exception."""
 
-    def array(view: View, writeable: bool) -> np.ndarray:
+    def array(view: Placed, writeable: bool) -> np.ndarray:
         offset, shape, strides, dtype = view
         result = np.ndarray(shape, dtype, arena, offset, strides)
         result.flags.writeable = writeable

@@ -33,7 +33,7 @@ class Buffer:
 
 
 @dataclass(frozen=True)
-class Operand:
+class BufferView:
     """All of a buffer's cells, seen as a row-major tensor of some shape."""
 
     buffer: Buffer
@@ -58,7 +58,7 @@ class Free:
 class Init:
     """A buffer that is initialised once, from a literal, and is read by every call."""
 
-    out: Operand
+    out: BufferView
     values: np.ndarray
     holds: Value
 
@@ -70,23 +70,23 @@ class Init:
 class Check:
     """Refuse the call unless `0 <= scalar < extent`."""
 
-    scalar: Operand
+    scalar: BufferView
     extent: int
 
 
 @dataclass(frozen=True)
 class Copy:
-    out: Operand
-    source: Operand
+    out: BufferView
+    source: BufferView
 
 
 @dataclass(frozen=True)
 class Write:
     """`operation` in place: `out` is its first operand, and `inputs` are the rest."""
 
-    out: Operand
+    out: BufferView
     operation: Set
-    inputs: tuple[Operand, ...]
+    inputs: tuple[BufferView, ...]
     holds: Value
 
 
@@ -94,9 +94,9 @@ class Write:
 class Compute:
     """Store every cell of a core operation."""
 
-    out: Operand
+    out: BufferView
     operation: Operation
-    inputs: tuple[Operand, ...]
+    inputs: tuple[BufferView, ...]
     holds: Value
 
 
@@ -104,8 +104,8 @@ class Compute:
 class Concat:
     """Lay each part down from its own start along an axis."""
 
-    out: Operand
-    parts: tuple[Operand, ...]
+    out: BufferView
+    parts: tuple[BufferView, ...]
     axis: int
     starts: tuple[int, ...]
     holds: Value

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from cellfold.plan.shapes import Shape
 
-Layout = tuple[Shape, Shape]
+ShapeAndStrides = tuple[Shape, Shape]
 """An array's shape, and its strides in bytes."""
 
 
-class Axis(NamedTuple):
+class FrameAxis(NamedTuple):
     """An axis of the output, and how far one step along it moves in each buffer, in bytes."""
 
     extent: int
@@ -21,14 +21,16 @@ class Axis(NamedTuple):
 class Frame(NamedTuple):
     """If `swapped`, the operands change places, and the kernel computes the transposed product."""
 
-    batch: tuple[Axis, ...]
-    rows: Axis
-    columns: Axis
-    terms: Axis
+    batch: tuple[FrameAxis, ...]
+    rows: FrameAxis
+    columns: FrameAxis
+    terms: FrameAxis
     swapped: bool
 
 
-def plan_call(out: Layout, left: Layout, right: Layout, item: int) -> Frame:
+def plan_call(
+    out: ShapeAndStrides, left: ShapeAndStrides, right: ShapeAndStrides, item: int
+) -> Frame:
     frame = frame_of(out[0], left[0][-1], out[1], read_strides(*left), read_strides(*right))
     return turn_column(absorb_batch(frame), item)
 
@@ -42,10 +44,10 @@ def read_strides(shape: Shape, strides: Shape) -> Shape:
 
 def frame_of(shape: Shape, depth: int, out: Shape, left: Shape, right: Shape) -> Frame:
     """The frame for an output of `shape`, from the strides with which each buffer is read."""
-    batch = tuple(map(Axis, shape[:-2], out, left, right))
-    rows = Axis(shape[-2], out[-2], left[-2], 0)
-    columns = Axis(shape[-1], out[-1], 0, right[-1])
-    return Frame(batch, rows, columns, Axis(depth, 0, left[-1], right[-2]), False)
+    batch = tuple(map(FrameAxis, shape[:-2], out, left, right))
+    rows = FrameAxis(shape[-2], out[-2], left[-2], 0)
+    columns = FrameAxis(shape[-1], out[-1], 0, right[-1])
+    return Frame(batch, rows, columns, FrameAxis(depth, 0, left[-1], right[-2]), False)
 
 
 def absorb_batch(frame: Frame) -> Frame:
@@ -71,8 +73,8 @@ def turn_column(frame: Frame, item: int) -> Frame:
     if frame.columns.extent != 1 or frame.rows.out != item:
         return frame
 
-    def swap(axis: Axis) -> Axis:
-        return Axis(axis.extent, axis.out, axis.right, axis.left)
+    def swap(axis: FrameAxis) -> FrameAxis:
+        return FrameAxis(axis.extent, axis.out, axis.right, axis.left)
 
     batch = tuple(map(swap, frame.batch))
     return Frame(batch, swap(frame.columns), swap(frame.rows), swap(frame.terms), not frame.swapped)
@@ -80,7 +82,7 @@ def turn_column(frame: Frame, item: int) -> Frame:
 
 def frame_words(frame: Frame) -> tuple[int, ...]:
     """The frame in the order in which the kernel's entry point, `product`, reads it."""
-    batch = frame.batch or (Axis(1, 0, 0, 0),)
+    batch = frame.batch or (FrameAxis(1, 0, 0, 0),)
     rows, columns, terms = frame.rows, frame.columns, frame.terms
     return (
         *(math.prod(axis.extent for axis in batch), len(batch)),

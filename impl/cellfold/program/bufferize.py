@@ -8,7 +8,7 @@ from typing import Literal, TypeVar
 from cellfold.base.errors import CannotBufferize
 from cellfold.ir import buffer_program as buffers
 from cellfold.ir import operations
-from cellfold.ir.buffer_program import Buffer, Compute, Instruction, Operand
+from cellfold.ir.buffer_program import Buffer, BufferView, Compute, Instruction
 from cellfold.ir.map_reduce import MapReduce, reads_own_cell
 from cellfold.ir.operations import AtIndex, Broadcast, Get, Set, Splat
 from cellfold.ir.tensor_program import Definition, Value
@@ -88,12 +88,12 @@ class _Lowering:
             case Set() as set:
                 return self.lower_set(value, set, *inputs)
             case Broadcast(shape):
-                source = Operand(self.home(inputs[0]), fold(shape, inputs[0].shape))
+                source = BufferView(self.home(inputs[0]), fold(shape, inputs[0].shape))
                 return Compute(self.fresh(value), Broadcast(folded(shape)), (source,), value)
             case MapReduce() as operation:
                 return self.lower_map_reduce(value, operation, inputs)
         self.fresh(value)
-        out, *operands = (Operand(self.home(it), it.shape) for it in (value, *inputs))
+        out, *operands = (BufferView(self.home(it), it.shape) for it in (value, *inputs))
         if isinstance(concat := definition.operation, operations.Concat):
             extents = [part.shape[concat.axis] for part in inputs]
             starts = tuple(itertools.accumulate(extents[:-1], initial=0))
@@ -127,7 +127,7 @@ class _Lowering:
 
     def checked(
         self, operation: Indexed, tensor: Value, computed: Sequence[Value]
-    ) -> tuple[Indexed, list[Operand]]:
+    ) -> tuple[Indexed, list[BufferView]]:
         """A computed position is checked even if its axis is folded away."""
         extents = [n for at, n in zip(operation.index, tensor.shape, strict=True) if at is None]
         checks = list(map(buffers.Check, map(self.view, computed), extents))
@@ -157,12 +157,12 @@ class _Lowering:
         for buffer in itertools.compress(dead, dead.values()):
             self.pool.give_back(buffer)
 
-    def fresh(self, value: Value) -> Operand:
+    def fresh(self, value: Value) -> BufferView:
         self.homes[value] = self.pool.take(folded(value.shape), value.dtype)
         return self.view(value)
 
     def home(self, value: Value) -> Buffer:
         return self.homes[self.liveness.owner(value)]
 
-    def view(self, value: Value) -> Operand:
-        return Operand(self.home(value), folded(value.shape))
+    def view(self, value: Value) -> BufferView:
+        return BufferView(self.home(value), folded(value.shape))

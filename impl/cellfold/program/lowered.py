@@ -15,7 +15,7 @@ from cellfold.execute.job import allocate
 from cellfold.execute.steps import locate, step_for
 from cellfold.execute.windows import Layout
 from cellfold.ir import buffer_program as buffers
-from cellfold.ir.buffer_program import BufferProgram, Instruction, Operand
+from cellfold.ir.buffer_program import BufferProgram, BufferView, Instruction
 from cellfold.ir.operations import Broadcast, Concat, Operation, Type
 from cellfold.plan.shapes import count_of, require_fit
 from cellfold.program.boundary import Arguments, deliver, require_match
@@ -119,7 +119,7 @@ def _action(instruction: Instruction) -> Action:
     raise TypeError(f"{instruction!r} is not a buffer instruction")
 
 
-def _compute(out: Operand, operation: Operation, inputs: Sequence[Operand]) -> Action:
+def _compute(out: BufferView, operation: Operation, inputs: Sequence[BufferView]) -> Action:
     if operation.result(*(it.type for it in inputs)) != out.type:
         raise CannotBufferize("a result is not of its buffer's type", f"b{out.buffer.number}")
     step = step_for(operation, tuple(Layout.dense(*it.type) for it in inputs))
@@ -127,7 +127,7 @@ def _compute(out: Operand, operation: Operation, inputs: Sequence[Operand]) -> A
     return lambda arrays, workers: step([it(arrays) for it in sources], workers, target(arrays))
 
 
-def _opener(operand: Operand) -> Callable[[Memory], np.ndarray]:
+def _opener(operand: BufferView) -> Callable[[Memory], np.ndarray]:
     number, (shape, dtype) = operand.buffer.number, operand.type
     if count_of(shape) != operand.buffer.count:
         raise CannotBufferize("a view is not of its buffer", f"b{number}")

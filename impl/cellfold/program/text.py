@@ -9,7 +9,7 @@ from cellfold.base.bits import element
 from cellfold.base.errors import show_shape
 from cellfold.ir import buffer_program as buffers
 from cellfold.ir.along_axis import Scan, Scatter, Take
-from cellfold.ir.buffer_program import Buffer, BufferProgram, Operand
+from cellfold.ir.buffer_program import Buffer, BufferProgram, BufferView
 from cellfold.ir.expression import Expression, Fold, identity
 from cellfold.ir.map_reduce import MapReduce
 from cellfold.ir.operations import (
@@ -116,7 +116,7 @@ def _instruction(instruction: buffers.Instruction) -> str:
     return _along_axis(instruction.operation, f"{_name(out)} <- ", inputs)
 
 
-def _along_axis(operation: Operation, target: str, inputs: Sequence[Value | Operand]) -> str:
+def _along_axis(operation: Operation, target: str, inputs: Sequence[Value | BufferView]) -> str:
     match operation:
         case Scan(axis, fold):
             how = f" by {_fold(fold, '', ['x'])}"
@@ -129,13 +129,13 @@ def _along_axis(operation: Operation, target: str, inputs: Sequence[Value | Oper
     return f"{type(operation).__name__.lower()} {target}{_names(inputs)} on axis {axis}{how}"
 
 
-def _cell(operation: AtIndex, tensor: Value | Operand, *computed: Value | Operand) -> str:
+def _cell(operation: AtIndex, tensor: Value | BufferView, *computed: Value | BufferView) -> str:
     given = map(_name, computed)
     index = (next(given, "?") if at is None else str(at) for at in operation.index)
     return f"{_name(tensor)}[{', '.join(index)}]"
 
 
-def _loops(out: str, inputs: Sequence[Value | Operand], operation: MapReduce) -> str:
+def _loops(out: str, inputs: Sequence[Value | BufferView], operation: MapReduce) -> str:
     def cell(name: str, index: IndexMap) -> str:
         return f"{name}[{', '.join(map(str, index))}]" if index else name
 
@@ -194,14 +194,14 @@ def _values(values: np.ndarray) -> str:
     return f"({shown}{', ...' if values.size > 4 else ''})"
 
 
-def _name(item: Value | Buffer | Operand) -> str:
-    if isinstance(item, Operand):
+def _name(item: Value | Buffer | BufferView) -> str:
+    if isinstance(item, BufferView):
         same = item.shape == item.buffer.shape
         return _name(item.buffer) + ("" if same else f"<{'x'.join(map(str, item.shape))}>")
     return f"{'%' if isinstance(item, Value) else 'b'}{item.number}"
 
 
-def _names(items: Iterable[Value | Buffer | Operand]) -> str:
+def _names(items: Iterable[Value | Buffer | BufferView]) -> str:
     return ", ".join(map(_name, items))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from cellfold.base.errors import CellfoldError, InvalidShape
 from cellfold.ir import buffer_program as buffers
 from cellfold.ir.along_axis import Scan, Scatter, Take
-from cellfold.ir.buffer_program import Buffer, Operand
+from cellfold.ir.buffer_program import Buffer, BufferView
 from cellfold.ir.expression import Fold
 from cellfold.ir.map_reduce import MapReduce
 from cellfold.ir.operations import Broadcast, Get, Pad, Splat
@@ -45,8 +45,8 @@ def require_one_type_each(lowered: Lowered) -> None:
     for instruction in lowered.instructions:
         for field in vars(instruction).values():
             for item in field if isinstance(field, tuple) else (field,):
-                if isinstance(item, Operand | Buffer):
-                    mentioned.append(item.buffer if isinstance(item, Operand) else item)
+                if isinstance(item, BufferView | Buffer):
+                    mentioned.append(item.buffer if isinstance(item, BufferView) else item)
     first: dict[int, Buffer] = {}
     for buffer in mentioned:
         if first.setdefault(buffer.number, buffer) != buffer:
@@ -57,8 +57,8 @@ def require_typed(instruction: buffers.Instruction) -> None:
     """Elements move only between buffers of one dtype, and positions are integers."""
     holds, out = getattr(instruction, "holds", None), getattr(instruction, "out", None)
     typed = not (holds and out) or holds.dtype == out.buffer.dtype
-    moved: Sequence[Operand] = ()
-    positions: Sequence[Operand] = ()
+    moved: Sequence[BufferView] = ()
+    positions: Sequence[BufferView] = ()
     match instruction:
         case buffers.Init(view, values):
             typed &= (values.dtype, values.size) == (view.buffer.dtype, view.buffer.count)
@@ -92,7 +92,7 @@ def require_typed(instruction: buffers.Instruction) -> None:
         raise Failure("its operands are not of the types that it needs", certain=True)
 
 
-def _folds(fold: Fold, inputs: Sequence[Operand], out: Operand) -> bool:
+def _folds(fold: Fold, inputs: Sequence[BufferView], out: BufferView) -> bool:
     totals, given = fold.finish.inputs, tuple(it.buffer.dtype.name for it in inputs)
     steps = [(step.dtype, step.inputs) for step in fold.steps]
     ends = (len(fold.initial), fold.finish.dtype) == (len(totals), out.buffer.dtype.name)

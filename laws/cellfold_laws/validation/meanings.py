@@ -28,10 +28,10 @@ class Domain(Protocol):
     def quotient(self, dividend: int, divisor: int) -> int: ...
 
 
-def operand(item: Value | buffers.Operand | buffers.Buffer) -> Operand:
+def operand(item: Value | buffers.BufferView | buffers.Buffer) -> Operand:
     if isinstance(item, Value):
         return Operand(f"%{item.number}", item.shape)
-    buffer = item.buffer if isinstance(item, buffers.Operand) else item
+    buffer = item.buffer if isinstance(item, buffers.BufferView) else item
     return Operand(f"b{buffer.number}", item.shape)
 
 
@@ -57,7 +57,7 @@ def buffer_program(lowered: buffers.BufferProgram, domain: Domain) -> memory.Buf
 def _operation(
     operation: core.Operation,
     shape: Shape,
-    given: Sequence[Value | buffers.Operand],
+    given: Sequence[Value | buffers.BufferView],
     domain: Domain,
 ) -> spec.Operation:
     inputs = tuple(map(operand, given))

@@ -12,7 +12,7 @@ import numpy as np
 from cellfold.backend import cache, native
 from cellfold.base.errors import CellfoldError
 from cellfold.base.interpreter import python_command, python_environment
-from cellfold.plan.gemm_call import Layout, frame_words, plan_call
+from cellfold.plan.gemm_call import ShapeAndStrides, frame_words, plan_call
 from cellfold.plan.tiles import TILES, Tile, choose_tile
 
 _MODULES = ("gemm", "instructions", "lowering", "matrix", "packing", "specialise", "vector")
@@ -85,7 +85,12 @@ def multiply(
 
 @functools.lru_cache(maxsize=1024)
 def _launch(
-    out: Layout, left: Layout, right: Layout, dtype: np.dtype, instruction_set: str, fused: bool
+    out: ShapeAndStrides,
+    left: ShapeAndStrides,
+    right: ShapeAndStrides,
+    dtype: np.dtype,
+    instruction_set: str,
+    fused: bool,
 ) -> tuple[native.Kernel, bool, bytes]:
     """All of a kernel call but the addresses."""
     frame = plan_call(out, left, right, dtype.itemsize)
