@@ -159,6 +159,7 @@ def test_aligning_and_padding_by_nothing_do_nothing():
         lambda t: cf.concat([t, t[:, 1:]], 1),
         lambda t: cf.flip(cf.slice(t, 3, 1, 2, 2), 1),
         lambda t: t[:, ::-2, :, ::-1],
+        lambda t: t[:, :2, :, :1],
         lambda t: cf.broadcast_to(t[:, :1], (2, 6, 5, 4)),
         lambda t: cf.gather(t, (2, 2, 5, 3), (60, 40, 4, 1), offset=1, reverse=[1, 3]),
     ],
@@ -187,6 +188,13 @@ def test_any_view_of_bands_selects_what_it_does_of_the_dense_tensor(steps, offse
         )
     assert str(banded.problem) == str(dense.problem)
     assert_same_bits(banded.check()[0], dense.check()[0])
+
+
+def test_a_map_over_a_corner_is_no_broadcast():
+    options = {"shape": (4, 3), "maps": [lambda i, j: (i, j)]}
+    with handed_out("threads"):
+        corner = cf.map_reduce([IMAGES[0, 0]], lambda _, x: -x, 0, **options)
+    assert_same_bits(corner, -IMAGES[0, 0, :4, :3])
 
 
 def test_operations_that_gather():

@@ -17,7 +17,7 @@ from cellfold.plan import banding
 from cellfold.plan.affine import as_map, counters
 from cellfold.plan.bands import Plan, geometry_of, scaled, whole_plan
 from cellfold.plan.index_maps import upsampled
-from cellfold.plan.shapes import count_of
+from cellfold.plan.shapes import broadcast, count_of
 from cellfold.plan.views import in_bytes, whole
 from cellfold.tensor.storage import Band, Storage, bands_in, rows_of, rows_within
 
@@ -36,7 +36,7 @@ def work_by_bands(
 ) -> Work | None:
     """None if the result has no bands."""
     if isinstance(operation, MapReduce) and operation.in_order:
-        shapes = [x.shape for x in operands if len(x.shape) <= len(result.shape)]
+        shapes = [x.shape for x in operands if broadcast(x.shape, result.shape) == result.shape]
         if operation.maps == broadcasting(result.shape, shapes):
             return _elementwise(operation, operands, workers)
         if work := _upsampled(operation, operands):
