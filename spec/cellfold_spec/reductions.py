@@ -109,6 +109,23 @@ def reduce_cell(shape: Shape, axis: int, index: Index, term: int, terms: int, re
 
 
 @law
+def several_axes_fold_as_one(
+    shape: Shape, axes: Shape, read: Index, term: int, cell: Index, result: Shape
+) -> bool:
+    """Several axes, however they are listed, fold in row-major order into the other axes' cell.
+
+    The element at `read` is term number `term` of `cell`. Axes of extent 1 make no difference.
+    """
+    folded = sorted(from_start(shape, axis) for axis in axes)
+    kept = [axis for axis in range(len(shape)) if axis not in folded]
+    terms, cells = (
+        position(tuple(shape[n] for n in own), tuple(read[n] for n in own))
+        for own in (folded, kept)
+    )
+    return (terms, cells) == (term, position(result, cell))
+
+
+@law
 def wide_sum_rounds_once(row: Array, result: Array) -> bool:
     """With a float64 accumulator, a float32 sum errs by the wide fold's error and one rounding."""
     assume(row.dtype == np.float32 and bool(np.isfinite(row).all() and np.isfinite(result)))

@@ -108,4 +108,11 @@ MUTANTS = [
         "trace_fold(name, lambda total, x: op(x, total), x.dtype",
         ("reduction_is_a_left_fold",),
     ),
+    Mutant(
+        "axes_fold_in_the_order_listed",
+        _PLAN,
+        "tuple(sorted(distinct_axes(operation, source, axes)))",
+        "distinct_axes(operation, source, axes)",
+        ("several_axes_fold_as_one",),
+    ),
 ]
