@@ -158,3 +158,9 @@ def test_matmul_has_the_right_gradients(shapes):
 def test_matmul_refuses_what_it_cannot_take(other):
     with pytest.raises(cf.CellfoldError, match="matmul"):
         cellfold.torch.matmul(X.T, other)
+
+
+def test_a_refusal_names_the_option_that_is_not_covered():
+    refused = pytest.raises(cellfold.torch.NotReproducible, match="div with rounding_mode='floor'")
+    with refused, cellfold.torch.reproducible(strict=True):
+        torch.div(torch.ones(2), torch.ones(2), rounding_mode="floor")

@@ -149,6 +149,9 @@ class _Interceptor(TorchDispatchMode):  # type: ignore[misc]
             return operation.run(*args, **kwargs)
 
         floating, why = any(map(_is_floating, tensors)), unusual
+        if operation.is_exact and not unusual:  # It would have been exact, but for an option.
+            options = (f"{name}={it!r}" for name, it in kwargs.items() if not _tensors([it]))
+            why = f"with {named}" if (named := ", ".join(options)) else ""
         if floating and operation.rule and not unusual:
             try:
                 return self._follow(operation, operation.rule, args, kwargs)
