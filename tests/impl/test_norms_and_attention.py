@@ -78,3 +78,10 @@ def test_a_wide_total_goes_straight_to_half_precision():
     just_past_a_tie = np.array([1, 2**-8, 2**-40], DTYPES["bf16"])
     assert cf.sum(just_past_a_tie, accumulator="float64").item() == 1 + 2**-7
     assert cf.sum(just_past_a_tie).item() == 1
+
+
+def test_options_may_be_numpy_numbers():
+    x = np.arange(12, dtype="float32").reshape(3, 4) / 7
+    assert cf.var(x, correction=np.int64(1)).digest() == cf.var(x, correction=1).digest()
+    ours = cf.attention(x, x, x, scale=1 / np.sqrt(16))
+    assert ours.digest() == cf.attention(x, x, x, scale=0.25).digest()

@@ -144,3 +144,12 @@ def test_five_thousand_operations_need_no_recursion():
 def test_an_unknown_policy_is_refused():
     with pytest.raises(cf.CannotBufferize, match="'recycle'"):
         cf.compile(chain, policy="recycle")
+
+
+def test_an_empty_slice_needs_nothing_computed():
+    assert lower(lambda x: (x + 1)[:0], X).peak_bytes == 0
+
+
+def test_a_half_precision_convolution_holds_only_its_result():
+    image, weight = np.ones((2, 4, 4), "float16"), np.ones((3, 2, 1, 1), "float16")
+    assert lower(cf.conv2d, image, weight).peak_bytes == 3 * 4 * 4 * 2

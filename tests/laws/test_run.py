@@ -118,3 +118,13 @@ def test_a_mistake_is_named_and_writes_nothing(capsys, tmp_path, command, messag
     out, err = capsys.readouterr()
     assert (out, message in err) == ("", True)
     assert not (tmp_path / "out.npy").exists()
+
+
+def test_attention_takes_three_files_and_a_name_may_have_hyphens(tmp_path, capsys):
+    x = np.arange(12, dtype="float32").reshape(3, 4) / 7
+    np.save(file := str(tmp_path / "x.npy"), x)
+    assert main(["run", "attention", file, file, file, "--causal"]) == 0
+    assert main(["run", "cumulative-sum", file, "--axis", "1", "--output", file]) == 0
+    results = cf.attention(x, x, x, causal=True), cf.cumulative_sum(x, 1)
+    assert capsys.readouterr().out.split() == [it.digest() for it in results]
+    assert cf.load(file).digest() == results[1].digest()

@@ -19,6 +19,13 @@ def is_number(value: object) -> bool:
     return isinstance(value, (int, float)) and not isinstance(value, np.generic)
 
 
+def real(operation: str, shape: Shape, name: str, value: Any) -> float:
+    """An option that is a number, whether Python's or NumPy's."""
+    if not isinstance(value, int | float | np.integer | np.floating):
+        raise InvalidArgument(operation, shape, f"{name} is {reprlib.repr(value)}, not a number")
+    return value.item() if isinstance(value, np.generic) else value
+
+
 def integer(operation: str, shape: Shape, name: str, value: Any) -> int:
     try:
         return operator.index(value)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cellfold.base import dtypes
-from cellfold.base.arguments import is_number, one_dtype
+from cellfold.base.arguments import one_dtype, real
 from cellfold.base.errors import DTypeMismatch, InvalidArgument, ShapeMismatch
 from cellfold.ir.map_reduce import MapReduce
 from cellfold.ir.products import seen
@@ -54,7 +54,8 @@ def attended(
 ) -> tuple[Tensor, Tensor]:
     """Attention and its scores, both in float32."""
     mask = None if mask is None else operand(_NAME, mask)
-    _require_fitting(q, k, v, mask, scale)
+    _require_fitting(q, k, v, mask)
+    scale = None if scale is None else real(_NAME, q.shape, "scale", scale)
     scores = scores_of(*scaled(q, k, scale), mask, causal, fused)
     return by_heads(weights_of(scores, -1, may_be_masked=True), widened(v), fused), scores
 
@@ -98,11 +99,9 @@ def _turning(shape: Shape, dtype: np.dtype) -> MapReduce:
     return selecting(plan_transpose(shape, seen(range(len(shape)), True)), len(shape), dtype)
 
 
-def _require_fitting(q: Any, k: Any, v: Any, mask: Any, scale: Any) -> None:
+def _require_fitting(q: Any, k: Any, v: Any, mask: Any) -> None:
     if q.ndim < 2:
         raise InvalidArgument(_NAME, q.shape, "it takes [..., tokens, features]")
-    if scale is not None and not is_number(scale):
-        raise InvalidArgument(_NAME, q.shape, f"scale is {scale!r}, not a Python number")
     if k.ndim != q.ndim or k.shape[:-3] != q.shape[:-3] or k.shape[-1] != q.shape[-1]:
         raise ShapeMismatch(_NAME, q.shape, k.shape, "the key needs the query's batch and features")
     if q.shape[:-2] != k.shape[:-2] and (k.shape[-3] == 0 or q.shape[-3] % k.shape[-3]):

@@ -89,7 +89,10 @@ def map_reduce(
     require_arity(combiner, len(starts) + len(parts), "the combiner", what)
 
     def next_totals(*given: Any) -> Sequence[Any]:
-        following = combiner(*given) if several else (combiner(*given),)
+        following = combiner(*given)
+        if not several and isinstance(following, tuple):
+            raise InvalidArgument(name, extents, "for several totals, make `initial` a tuple too")
+        following = following if several else (following,)
         if not isinstance(following, list | tuple) or len(following) != len(starts):
             raise InvalidArgument(name, extents, f"the combiner must return {len(starts)} totals")
         return following

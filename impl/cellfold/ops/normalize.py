@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cellfold.base.arguments import integer, is_number
+from cellfold.base.arguments import integer, is_number, real
 from cellfold.base.errors import DTypeMismatch, InvalidArgument, ShapeMismatch
 from cellfold.ir.scalar import Scalar, transcendental
 from cellfold.ir.scalar.operands import dtype_name
@@ -114,8 +114,7 @@ def unrounded_mean(x: Any, axis: Axes, keepdims: bool, accumulator: Any) -> Tens
 
 
 def unrounded_var(t: Any, axis: Axes, keepdims: bool, accumulator: Any, correction: Any) -> Tensor:
-    if not is_number(correction):
-        raise InvalidArgument("var", t.shape, f"correction is {correction!r}, not a Python number")
+    correction = real("var", t.shape, "correction", correction)
     x, axes = widened(t), reductions.axes_of("var", t.shape, axis)
     centred = subtract(x, narrowed(unrounded_mean(x, axes, True, accumulator), x))
     squares = unrounded_sum(multiply(centred, centred), axes, keepdims, accumulator)

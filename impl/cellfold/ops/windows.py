@@ -63,7 +63,8 @@ def conv2d(
         raise ShapeMismatch(
             name, filters.shape, biases[0].shape, "it takes one bias for each filter"
         )
-    x, w, *biases = (widened(it) for it in (image, filters, *biases))
+    # The fold rounds to half precision by itself, which would be too soon for a bias.
+    x, w, *biases = map(widened, (image, filters, *biases)) if biases else (image, filters)
     *batch, out, row, column, channel, down, across = counters(len(shape) + 3)
     pixel = in_window(step, (row, column, down, across), gap)
     total = fold_at(

@@ -34,7 +34,7 @@ def plan_scatter(shape: Shape, axis: int, index: Shape, source: Shape) -> tuple[
     axis = axis_of(name, shape, axis)
     if len(index) == 1 and rank > 1:
         if source != replaced(shape, axis, index[0]):
-            why = "with a vector of indices, the source has one slice of the tensor for each"
+            why = "the source needs one slice of the tensor for each index in the vector"
             raise ShapeMismatch(name, shape, source, why)
         return axis, replaced((1,) * rank, axis, index[0]), source
     if len(index) != rank or any(index[n] > shape[n] for n in range(rank) if n != axis):

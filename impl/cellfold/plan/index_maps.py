@@ -94,7 +94,9 @@ def conv2d_shape(
     span = (weight[2] - 1) * dilation[0] + 1, (weight[3] - 1) * dilation[1] + 1
     places = windows_shape("conv2d", image, span, stride, padding)
     if image[-3] != weight[1] * groups:
-        raise ShapeMismatch("conv2d", image, weight, "the numbers of input channels differ")
+        why = "the numbers of input channels differ"
+        why += "" if groups == 1 else ": the weight has those of one group"
+        raise ShapeMismatch("conv2d", image, weight, why)
     if weight[0] % groups != 0:
         raise InvalidArgument("conv2d", weight, "the groups must divide the filters evenly")
     return (*image[:-3], weight[0], *places)

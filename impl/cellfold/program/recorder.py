@@ -32,11 +32,13 @@ class Recorder:
             raise refusal("a traced tensor is used after its trace", operand)
 
     def record(self, name: str, operation: Operation, operands: Sequence[Any]) -> Traced:
-        """A plain copy is its operand, and single constants need no buffer in a map."""
+        """A plain copy is its operand, an empty one needs none, and nor do single constants."""
         result = result_of(name, operation, *(Type(x.shape, x.dtype) for x in operands))
         if isinstance(operation, MapReduce) and not operation.reduction:
             if operation == copying(*result) and operands[0].shape == result.shape:
                 return Traced(self, self.value(name, operands[0]))
+            if operation.copies and 0 in result.shape:
+                return self._define(result, Splat(*result, 0))
             words = tuple(
                 None if isinstance(x, Traced) or x.shape else int(bits(borrow(name, x)))
                 for x in operands

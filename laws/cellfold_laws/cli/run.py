@@ -65,7 +65,10 @@ def _operations() -> dict[str, Callable[..., Any]]:
 
 
 def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
-    return list(inspect.signature(function, eval_str=True).parameters.values())
+    """A `value` is a number, but beside a `key` it is a tensor, and goes by another name here."""
+    found = inspect.signature(function, eval_str=True).parameters
+    renamed = {"value": "values"} if "key" in found else {}
+    return [it.replace(name=renamed.get(name, name)) for name, it in found.items()]
 
 
 def _takes_files(parameter: inspect.Parameter) -> bool:
@@ -86,12 +89,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for name, function in _operations().items():
         summary = " ".join((inspect.getdoc(function) or "").split("\n\n")[0].split())
         command = commands.add_parser(
-            name, help=summary.replace("%", "%%"), description=summary, allow_abbrev=False
+            name,
+            aliases=[name.replace("_", "-")] * ("_" in name),
+            help=summary.replace("%", "%%"),
+            description=summary,
+            allow_abbrev=False,
         )
+        command.set_defaults(refuse=command.error)
         for parameter in _parameters(function):
             _add_parameter(command, parameter)
         command.add_argument(
-            "-o", "--out", type=report_path, help="save the result as .npy, .npz or .safetensors"
+            "-o",
+            "--out",
+            "--output",
+            type=report_path,
+            help="save the result as .npy, .npz or .safetensors",
         )
 
 
@@ -124,12 +136,13 @@ def _load(text: str) -> cf.Tensor:
 
 
 def run(args: argparse.Namespace) -> int:
-    function, arguments = _operations()[args.operation], {}
-    for parameter in _parameters(function):
+    function, arguments = _operations()[args.operation.replace("-", "_")], {}
+    names = inspect.signature(function).parameters
+    for name, parameter in zip(names, _parameters(function), strict=True):
         given = getattr(args, parameter.name)
         if _takes_files(parameter) and given is not None:
             given = list(map(_load, given)) if isinstance(given, list) else _load(given)
-        arguments[parameter.name] = given
+        arguments[name] = given
     result = function(**arguments)
     several = isinstance(result, tuple)
     if args.out is not None:
