@@ -103,7 +103,8 @@ def pack(words: Sequence[int]) -> bytes:
 
 def _object_code(recipe: Recipe) -> bytes:
     compiler = cache.fingerprint("backend/audit.py", "backend/native.py", "backend/processor.py")
-    key = repr((getattr(recipe, "key", recipe.source)(), compiler, processor.host()))
+    what = getattr(recipe, "key", recipe.source)(), getattr(recipe, "fused", None)
+    key = repr((what, compiler, processor.host()))
     return cache.remember(key, lambda: _compile(recipe))
 
 
