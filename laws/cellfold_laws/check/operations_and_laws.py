@@ -11,6 +11,8 @@ LAYOUT_OPERATIONS = (
 ARITHMETIC = ("add", "subtract", "multiply", "divide")
 REDUCTIONS = ("sum", "max")
 OPERATIONS = (*PRODUCTS, "matmul_grads", *LAYOUT_OPERATIONS, *REDUCTIONS, *ARITHMETIC, "chain")
+#: The operations whose results may need rounding.
+ROUNDING = (*PRODUCTS, "matmul_grads", "sum", *ARITHMETIC)
 #: The operations that have an `axis` argument.
 ALONG_AN_AXIS = (*REDUCTIONS, "flip", "slice", "set_slice", "concat")
 

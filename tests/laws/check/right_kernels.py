@@ -2,6 +2,7 @@
 
 import functools
 
+import ml_dtypes
 import numpy as np
 
 RIGHT = {}
@@ -211,6 +212,25 @@ def flat_subtraction(a, b, out):
 @right(op="divide", dtype="float16")
 def division(a, b):
     return a / b
+
+
+@right(op="divide", dtype="float32,float16,bfloat16")
+def times_a_flushed_reciprocal(a, b):
+    def stored(x):
+        limits = ml_dtypes.finfo(a.dtype)
+        return np.where(abs(x) < float(limits.tiny), x * 0, cut(x, limits.nmant + 1))
+
+    return stored(a.astype(np.float64) * stored(1 / b.astype(np.float64))).astype(a.dtype)
+
+
+@right(op="add", dtype="bfloat16")
+def truncated_addition(a, b):
+    return np.asarray(cut(a.astype(np.float32) + b.astype(np.float32), 8)).astype(a.dtype)
+
+
+@right(op="multiply", input_precision="tf32")
+def multiplication_in_tf32(a, b):
+    return cut(a, 11) * cut(b, 11)
 
 
 @right(op="matmul_grads", dtype="bfloat16,float16", ranks="2-3", no_broadcast=True)

@@ -8,7 +8,8 @@ import pytest
 import cellfold_spec
 from cellfold_laws.check import probes
 from cellfold_laws.check.cases import Node
-from cellfold_laws.check.formats import differing_bits, widen
+from cellfold_laws.check.formats import Precision, differing_bits, widen
+from cellfold_laws.check.judging import carried_error
 from cellfold_laws.check.judging.reference import Reference
 from cellfold_laws.check.layouts import LAYOUTS, lay_out
 from cellfold_laws.check.libraries import numpy_lib
@@ -75,3 +76,12 @@ def test_the_closed_forms_agree_with_cellfold(op):
         closed, compiled = (Reference(independent=i).evaluate(call.nodes, operands) for i in (1, 0))
         for one, other in zip(closed, compiled, strict=True):
             np.testing.assert_array_equal(one, other, strict=True)
+
+
+def test_a_chain_carries_its_error_through_later_steps():
+    """The rounding of a difference that cancels is scaled by the next step, and not by padding."""
+    padding = {"before": [0], "after": [1], "mode": "constant", "value": 2}
+    nodes = [Node("subtract", (0, 1)), Node("multiply", (2, 3)), Node("pad", (4,), padding)]
+    operands = [np.array([1.0]), np.array([1.0]), np.array([-8.0])]
+    (bound,) = carried_error.bounds(nodes, operands, Precision.declared("float32"))
+    assert bound / 2**-23 == pytest.approx([2 * 7 * 8 + 16 * 5, 0], rel=1e-4)

@@ -510,6 +510,77 @@ def keeps_the_total_of_blocks_of_k_in_half(a, b):
     return sum(x.T @ y for x, y in zip(_blocks(a, 1, 512), _blocks(b, 0, 512), strict=True))
 
 
+# Results that need rounding.
+
+BOUND = "rounding_is_bounded"
+
+
+def _off_if_rounded(function, *operands, by=2**-8):
+    exact = np.asarray(function(*(x.astype(np.float64) for x in operands)))
+    result = exact.astype(operands[0].dtype)
+    return np.where(result == exact, result, exact * (1 + by)).astype(result.dtype)
+
+
+@wrong(BOUND, op="add", **QUICK)
+def spoils_a_rounded_addition(a, b):
+    return _off_if_rounded(np.add, a, b)
+
+
+@wrong(BOUND, op="subtract", dtype="float16", **QUICK)
+def spoils_a_rounded_subtraction(a, b):
+    return _off_if_rounded(np.subtract, a, b, by=2**-6)
+
+
+@wrong(BOUND, op="multiply", **QUICK)
+def spoils_a_rounded_multiplication_of_many_cells(a, b):
+    return _off_if_rounded(np.multiply, a, b) if a.size > 50_000 else a * b
+
+
+@wrong(BOUND, op="divide", **QUICK)
+def divides_by_a_half_precision_reciprocal(a, b):
+    fraction, power = np.frexp(1 / b)
+    return a * np.ldexp(fraction.astype(np.float16).astype(a.dtype), power)
+
+
+@wrong(BOUND, op="sum", **QUICK)
+def spoils_a_rounded_sum(x, axis):
+    return _off_if_rounded(lambda wide: wide.sum(axis), x)
+
+
+@wrong(BOUND, op="matmul_grads", ranks=2, **QUICK)
+def spoils_a_rounded_gradient(a, b, grad):
+    return grad @ b.T, _off_if_rounded(np.matmul, a.T, grad)
+
+
+# Large, and something else besides.
+
+
+@wrong("cells_are_exact", LARGE, op="sum", ranks=2, axes=-1, **QUICK)
+def stops_long_sums_if_there_are_many(x):
+    return x[:, : 1024 if len(x) > 128 else None].sum(-1)
+
+
+@wrong("cells_are_exact", op="add", ranks=2, no_broadcast=True, **QUICK)
+def leaves_out_a_far_corner(a, b):
+    result = a + b
+    result[1024:, 1024:] = 0
+    return result
+
+
+@wrong(VIEWS, op="subtract", **QUICK)
+def reads_a_large_reversed_operand_forwards(a, b):
+    return a - (b[::-1] if b.size > 2**16 and b.strides[0] < 0 else b)
+
+
+@wrong("out_may_be_an_operand", op="subtract", out_arg=True, no_broadcast=True, **QUICK)
+def subtracts_many_cells_in_two_steps(a, b, out):
+    if a.size <= 2**16:
+        np.subtract(a, b, out=out)
+    else:
+        out[...] = a
+        out -= b
+
+
 # `out` as an operand.
 
 

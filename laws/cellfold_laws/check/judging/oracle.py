@@ -8,9 +8,9 @@ import numpy as np
 
 from cellfold_laws.check.cases import Case, KernelCall, Reply
 from cellfold_laws.check.formats import DTYPES, Array, Precision, differing_bits, narrow, widen
-from cellfold_laws.check.judging import tolerance
+from cellfold_laws.check.judging import carried_error, tolerance
 from cellfold_laws.check.judging.reference import CLOSED_FORMS, Reference
-from cellfold_laws.check.operations_and_laws import LAWS, OPERATIONS, PRODUCTS
+from cellfold_laws.check.operations_and_laws import ARITHMETIC, LAWS, OPERATIONS, PRODUCTS
 from cellfold_laws.check.options import Options
 
 PROFILES = ("plain", "fused")
@@ -128,26 +128,28 @@ class Oracle:
         if call.rule == "bits":
             yield from self._of_bits(law, call, results)
             return
-        for result, true in zip(results, truths, strict=True):
-            wrong, note = self._wrong_cells(call, operands, result, true)
+        bounds: Sequence[Array | None] = [None] * len(results)
+        if call.rule == "bounded":
+            bounds = carried_error.bounds(call.nodes, operands, self.precision(call.dtype))
+        for result, true, bound in zip(results, truths, bounds, strict=True):
+            wrong, note = self._wrong_cells(call, result, true, bound)
             if wrong.any():
                 cells = Cells(result, narrow(true, call.dtype), wrong)
                 yield Fault(law, "value", describe(cells) + note, cells=cells)
 
     def _wrong_cells(
-        self, call: KernelCall, operands: list[Array], result: Array, true: Array
+        self, call: KernelCall, result: Array, true: Array, bound: Array | None
     ) -> tuple[Array, str]:
         precision = self.precision(call.dtype)
         if precision.integral:
             return np.asarray(widen(result) != narrow(true, call.dtype)), ""
         got = widen(result).astype(np.float64, copy=False)
-        if call.rule != "bounded":
+        if bound is None:
             return tolerance.outside_neighbours(got, true, precision.stored), ""
-        (mass,) = self.reference.evaluate(call.nodes, [abs(operand) for operand in operands])
-        bound = tolerance.error_bound(mass, operands[0].shape[-1] + len(operands) - 2, precision)
         wrong = np.asarray(~(abs(got - true) <= bound) & np.isfinite(bound))
         allowed = bound[wrong][:1].max(initial=0)
-        return wrong, f"; no order of summation is off by more than {allowed:.3g} there"
+        how = "rounding" if call.nodes[-1].op in ARITHMETIC else "order of summation"
+        return wrong, f"; no {how} is off by more than {allowed:.3g} there"
 
     def _of_bits(self, law: str, call: KernelCall, results: Sequence[Array]) -> Iterator[Fault]:
         misses: dict[str, Cells] = {}

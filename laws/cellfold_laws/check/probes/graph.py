@@ -11,7 +11,7 @@ from numpy.random import Generator
 from cellfold_laws.check.cases import Case, KernelCall, Node, Rule
 from cellfold_laws.check.formats import Array, Shape, narrow
 from cellfold_laws.check.layouts import BufferView, lay_out, lay_out_result, sliced, view_in
-from cellfold_laws.check.operations_and_laws import ARITHMETIC, LAWS, REDUCTIONS
+from cellfold_laws.check.operations_and_laws import ARITHMETIC, LAWS, REDUCTIONS, ROUNDING
 from cellfold_laws.check.probes import exactness
 from cellfold_laws.check.probes.graph_fitting import MOST_CELLS, fitted
 from cellfold_laws.check.probes.graph_steps import Move, Resolved, resolve, spoil, takes_rank
@@ -23,6 +23,7 @@ from cellfold_laws.check.probes.probe import (
     FAR_TERMS,
     LARGE,
     PLAIN,
+    ROUNDED,
     Kind,
     Scope,
     lesser,
@@ -43,7 +44,7 @@ class Graph:
     layout: str = "contiguous"
     other_layout: str = "contiguous"
     out: str = "contiguous"
-    #: "integers", "negative", "full", "special", "bits", or one of `SCALED` or `WIDE`.
+    #: "integers", "negative", "full", "special", "rough", "bits", or one of `SCALED` or `WIDE`.
     values: str = "integers"
     #: Where the maximum of the first row is put.
     turn: int = 0
@@ -95,6 +96,7 @@ class Graph:
             "bad_arguments_are_refused": self.flaw,
             f"same_bits_{self.vary}": self.vary,
             "bits_match_the_spec": self.values == "bits",
+            "rounding_is_bounded": self.values == "rough",
             "graph_equals_its_steps": len(self.moves) > 1,
             "out_may_be_an_operand": self.in_place,
             "calls_are_independent": self.sequence,
@@ -124,7 +126,7 @@ class Graph:
         if name == "views":
             kinds |= view_kinds(self.layout, "x") if self._views()[0].strided else set()
         elif name == "lost precision":
-            kinds |= {DIGITS} if self.values == "full" else set()
+            kinds |= {"full": {DIGITS}, "rough": {ROUNDED}}.get(self.values, set())
             if self.values == "cancelling" and self.scope.spans_blocks(last.terms, "kn"):
                 kinds.add(ACCUMULATOR)
         elif name in ("plain cases", "size thresholds", "rewritten operations"):
@@ -213,8 +215,8 @@ class Graph:
             buffer, out = lay_out_result(*place, poisoned=self.seed % 2 == 1)
             buffers.append(buffer)
         rule: Rule = "refused" if self.flaw else "exact_or_refused" if self.in_place else "exact"
-        if self.values == "bits":
-            rule = "free" if self.vary else "bits"
+        if self.values in ("bits", "rough"):
+            rule = "bounded" if self.values == "rough" else "free" if self.vary else "bits"
         return KernelCall(tuple(buffers), tuple(views), self.nodes, rule, math.prod(result), out)
 
     def _inside(self, first: BufferView) -> BufferView:
@@ -273,7 +275,7 @@ def _admitted(g: Graph) -> Graph | None:
     scope, options, precision = g.scope, g.scope.options, g.scope.precision
     shapes, result = g.operand_shapes, g.steps[-1].shape
     repeats = "broadcast" in g.layout + g.other_layout
-    needs_zeros = g.sparse and g.values not in ("bits", "full", *WIDE)
+    needs_zeros = g.sparse and g.values not in ("bits", "rough", "full", *WIDE)
     pads = any(step.arguments.get("value") for step in g.steps)
     paired = len(shapes) == 3 and len({s[:-2] for s in shapes}) == 1 and min(map(len, shapes)) > 1
     objections = (
@@ -285,12 +287,16 @@ def _admitted(g: Graph) -> Graph | None:
         g.vary == "among_rows" and (len(g.shape) != 2 or options.fit(1, "mn") != 1),
         g.vary == "among_rows" and g.moves[0].axis % 2 == 0,
         precision.integral and (g.values in ("special", "bits", *SCALED) or g.op == "divide"),
+        g.values == "rough" and (precision.integral or g.in_place or g.vary or g.flaw),
+        g.values == "rough" and not any(move.op in ROUNDING for move in g.moves),
+        g.values == "rough" and g.op == "matmul_grads" and len(result) > 2 and not paired,
         g.values in WIDE and precision.accumulator.digits <= precision.stored.digits,
         g.values in WIDE and not (g.op == "sum" or (g.op == "matmul_grads" and paired)),
         g.values == "ones" and g.steps[0].terms >= 2**precision.accumulator.digits,
         # The spec widens halves for one operation, and a chain rounds them after each.
         g.values == "bits" and g.op == "chain" and not g.vary and precision.stored.digits < 24,
         g.values in (*WIDE, *SCALED) and (g.op == "chain" or 0 in g.shape),
+        g.values == "rough" and any(0 in shape for shape in g.shapes),
         repeats and (g.values not in ("integers", "ones") or needs_zeros),
         needs_zeros and pads,
         g.sequence == "refill" and g.op not in (*ARITHMETIC, *REDUCTIONS, "matmul_grads"),

@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from cellfold_laws.check.formats import Shape
 from cellfold_laws.check.layouts import LAYOUTS
-from cellfold_laws.check.operations_and_laws import ALONG_AN_AXIS, ARITHMETIC, REDUCTIONS
+from cellfold_laws.check.operations_and_laws import ALONG_AN_AXIS, ARITHMETIC, REDUCTIONS, ROUNDING
 from cellfold_laws.check.probes.graph_steps import Move
 from cellfold_laws.check.probes.probe import Wish, pick
 
@@ -19,6 +19,8 @@ _EDGES = (3, 4, 5, 6, *(2**power + more for power in range(3, 9) for more in (-1
 _LARGE = ((4099, 3), (2, 4099), (65539,), (65539, 2), (2, 65539), (1031, 517))
 _EMPTY = ((0,), (0, 3), (3, 0), (2, 0, 3), (0, 1), (0, 0))
 _VALUES = ("full", "special", "negative", "tiny", "huge")
+#: The operations whose second operand may be the first one again.
+_ALIASED = ("add", "subtract", "multiply", "concat")
 #: What may stand in a chain. Division is left out, since a chain's values are integers.
 LINKS = (
     "matmul", "transpose", "reshape", "slice", "flip", "broadcast_to", "add", "multiply", "sum",
@@ -59,6 +61,9 @@ def core(op: str, links: Sequence[str]) -> Iterator[Wish]:
         for wish in _long_chains(pairs[:2], (70001,)):
             yield wish | {"vary": "any_threads"}
             yield from (wish | {"values": "bits", "vary": vary} for vary in ("any_threads", ""))
+        for pair in pairs[::2]:
+            moves = tuple(Move(link, -1, 0, 3) for link in pair)
+            yield {"shape": (4, 3, 5), "moves": moves, "values": "rough"}
         return
     yield from (_whole(op, *line) for extent in (1, 2) for line in _lines(extent))
     for extent in (259, 4099, 65539, 2**16 + 256):
@@ -72,11 +77,10 @@ def core(op: str, links: Sequence[str]) -> Iterator[Wish]:
     yield from (_whole(op, shape, -1, vary="any_threads") for shape in ((3, 70001), (259, 263)))
     yield _whole(op, (40009, 3), 0, values="bits")
     yield _whole(op, (259, 263), 0, values="bits")
-    for layout in (*_VIEWS[:7], "reversed_all", "channels_last"):
-        yield _whole(op, (2, 1031, 16), 1, layout=layout, other_layout=layout, out=layout)
-    if op in ARITHMETIC:
-        for shape, operand in product(((3, 5), (4099,)), (1, 2)):
-            yield _whole(op, shape, 0, in_place=operand)
+    if op in ROUNDING:
+        for shape in ((67, 2), (33, 35), (259, 263), (65539,), (65539, 3)):
+            yield _whole(op, shape, -1, values="rough")
+    yield from _large_and_unusual(op)
     if op == "sum":
         yield from (_whole(op, *line, values="ones") for e in (1024, 4099) for line in _lines(e))
         for shape, axis in (*_lines(70001), ((2**18 + 3,), 0), ((40009,), 0), ((2**17,), 0)):
@@ -88,6 +92,24 @@ def core(op: str, links: Sequence[str]) -> Iterator[Wish]:
         yield _whole(op, (40009, 3), 0, values="bits", vary="any_threads")
         for n, kind in product((259, 4099, 65539), ("integers", "cancelling")):
             yield {"shape": (2, 3), "moves": (Move(op, 0, 2, n),), "values": kind}
+
+
+def _large_and_unusual(op: str) -> Iterator[Wish]:
+    """Views and shared memory past the last threshold, and several large extents at once."""
+    for layout in (*_VIEWS[:7], "reversed_all", "channels_last"):
+        yield _whole(op, (2, 2053, 16), 1, layout=layout, other_layout=layout, out=layout)
+    # One at a time, since a kernel may misread all of them alike and so come out right.
+    places = ("layout", "other_layout", "out") if op in ARITHMETIC else ("layout",)
+    views = (((65539,), "reversed"), ((65539,), "stepped"), ((259, 263), "transposed"))
+    for place, (shape, layout) in product(places, views):
+        yield _whole(op, shape, -1) | {place: layout}
+    if op in (*ARITHMETIC, "set_slice"):
+        for shape, operand in product(((3, 5), (4099,), (65539,), (259, 263)), (1, 2)):
+            yield _whole(op, shape, 0, in_place=operand)
+    if op in _ALIASED:
+        yield _whole(op, (65539,), -1, alias=True)
+    if op in (*ARITHMETIC, *REDUCTIONS):
+        yield from (_whole(op, (1031, 1033), axis) for axis in (-1, 0)[: 1 + (op in REDUCTIONS)])
 
 
 def sweep(op: str, links: Sequence[str]) -> Iterator[Wish]:
@@ -117,7 +139,7 @@ def sweep(op: str, links: Sequence[str]) -> Iterator[Wish]:
             yield {"shape": shape, "moves": (Move(op, 0, start, shape[0] - 2),), "alias": True}
     for shape in ((3, 4), (35, 37), (4099,)):
         yield from (_whole(op, shape, -1, sequence=each) for each in ("twice", "refill"))
-        if op in ("add", "subtract", "multiply", "concat"):
+        if op in _ALIASED:
             yield _whole(op, shape, -1, alias=True)
         if op in (*ARITHMETIC, "set_slice"):
             yield from (_whole(op, shape, 0, in_place=i, layout="stepped") for i in (1, 2))
@@ -126,6 +148,9 @@ def sweep(op: str, links: Sequence[str]) -> Iterator[Wish]:
     yield from (_whole(op, (3, 4, 5), 1, out=layout) for layout in _VIEWS)
     yield from (_whole(op, *line) for edge in _EDGES for line in _lines(edge))
     yield from _thresholds(op)
+    if op in ROUNDING:
+        yield from (at(shape, values="rough") for shape in (*_SHAPES, *_TILED))
+        yield from (at((17, 33), values="rough", layout=view, out=view) for view in _VIEWS[:5])
     if op == "upsample_nearest":
         for scale in range(7, 128, 2):
             yield {"shape": (1, 2 + scale % 3), "moves": (Move(op, a=scale),)}
@@ -152,6 +177,9 @@ def _thresholds(op: str) -> Iterator[Wish]:
     blocks = (((2, 1024, 16), 1), ((4099, 3, 4), 0), ((3, 4, 4099), 2), ((2, 4099, 17), 1))
     for layout, (shape, axis) in product(_VIEWS, blocks[: 4 if op in REDUCTIONS else 1]):
         yield _whole(op, shape, axis, layout=layout)
+    if op in (*ARITHMETIC, *REDUCTIONS):
+        yield from (_whole(op, shape, -1) for shape in ((259, 4099), (4099, 259)))
+        yield _whole(op, (67, 131, 69), 1)
     if op in ALONG_AN_AXIS:
         yield from (_whole(op, shape, axis - 1, layout=next(layouts)) for shape, axis in blocks)
         yield from (_whole(op, (3, 1, 5), 1, layout=layout) for layout in _VIEWS)

@@ -1,4 +1,4 @@
-"""The numbers in the operands of a graph. Like a product's, they leave one right answer."""
+"""The numbers in the operands of a graph. Most kinds leave one right answer."""
 
 import math
 from collections.abc import Sequence
@@ -47,6 +47,8 @@ class Recipe:
         """As int64 or float64."""
         if self.kind == "bits":
             return [self._rough(random, shape) for shape in self.shapes]
+        if self.kind == "rough":
+            return [self._spread(random, shape) for shape in self.shapes]
         if self.kind == "full":
             return [self._full(random, shape, i) for i, shape in enumerate(self.shapes)]
         if self.kind == "ones":
@@ -157,6 +159,15 @@ class Recipe:
             )
             made = nonzero_integers(random, a, 1), pair.right.mT, pair.left
         return [made[self.nodes[0].inputs.index(i)] for i in range(3)]
+
+    def _spread(self, random: Generator, shape: Shape) -> Array:
+        """Values whose results need rounding. For arithmetic, half of them lie far apart.
+
+        Their products, quotients and reciprocals are still normal numbers.
+        """
+        reach = -self.precision.operands.low // 2 - 3 if self.op in ARITHMETIC else 0
+        powers = random.integers(-reach, reach + 1, shape) * random.integers(0, 2, shape)
+        return np.asarray(np.ldexp(values.rough(random, shape), powers))
 
     def _rough(self, random: Generator, shape: Shape) -> Array:
         if self.op == "sum":

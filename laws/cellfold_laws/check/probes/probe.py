@@ -29,6 +29,7 @@ class Kind(NamedTuple):
 PLAIN = Kind("plain cases")
 ACCUMULATOR = Kind("lost precision", "in the accumulator")
 DIGITS = Kind("lost precision", "in the operands")
+ROUNDED = Kind("lost precision", "in results that need rounding")
 #: The last threshold. A target may decline it or be too slow for it, but no budget may cut it.
 FAR_TERMS = Kind("size thresholds", "2^16 terms")
 FAR_RESULT = Kind("size thresholds", "2^16 results")

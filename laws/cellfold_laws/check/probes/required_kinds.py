@@ -5,7 +5,7 @@ These come from the flags alone. If the generators have no case for one, the run
 
 from collections.abc import Iterator
 
-from cellfold_laws.check.operations_and_laws import PRODUCTS, REDUCTIONS
+from cellfold_laws.check.operations_and_laws import ARITHMETIC, PRODUCTS, REDUCTIONS
 from cellfold_laws.check.probes.graph_fitting import ranks_for
 from cellfold_laws.check.probes.probe import (
     ACCUMULATOR,
@@ -13,6 +13,7 @@ from cellfold_laws.check.probes.probe import (
     LARGE,
     LARGE_BITS,
     PLAIN,
+    ROUNDED,
     THREADS,
     Kind,
     Scope,
@@ -28,6 +29,7 @@ def required(scope: Scope) -> Iterator[Kind]:
     yield from (DIGITS, THREADS)
     if not precision.integral:
         yield from (Kind("special values"), LARGE_BITS)
+        yield from [ROUNDED] * (scope.op in (*ARITHMETIC, "sum"))
     sums = scope.op in (*PRODUCTS, "sum") or (scope.op == "matmul_grads" and scope.ranks != (1,))
     if sums and precision.accumulator.digits > precision.stored.digits:
         yield ACCUMULATOR
