@@ -132,7 +132,7 @@ def _judge(folder: Path, key: dict[str, Any], options: Options, xfails: Xfails) 
         if hiding:
             report.hide((case.op, case.dtype), case.law, tells, *hiding)
         else:
-            report.count(case, replies, tells)
+            report.count(case, replies, tells, faults)
         if not faults and all(reply.status == "ok" for reply in replies):
             xfails.note_pass(case)
     for covered, _, found in sorted(best.values(), key=lambda entry: entry[1]):

@@ -9,7 +9,8 @@ LAYOUT_OPERATIONS = (
     "upsample_nearest", "pad",
 )  # fmt: skip
 ARITHMETIC = ("add", "subtract", "multiply", "divide")
-REDUCTIONS = ("sum", "max")
+EXTREMES = ("max", "min")
+REDUCTIONS = ("sum", *EXTREMES)
 OPERATIONS = (*PRODUCTS, "matmul_grads", *LAYOUT_OPERATIONS, *REDUCTIONS, *ARITHMETIC, "chain")
 #: The operations whose results may need rounding.
 ROUNDING = (*PRODUCTS, "matmul_grads", "sum", *ARITHMETIC)

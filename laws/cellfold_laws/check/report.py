@@ -9,6 +9,7 @@ from cellfold_laws.check.cases import Case, Reply
 from cellfold_laws.check.coverage import DECLINED, MASKED, MISSING, SLOW, Coverage
 from cellfold_laws.check.formats import FORMATS
 from cellfold_laws.check.judging.findings import Finding
+from cellfold_laws.check.judging.oracle import Fault
 from cellfold_laws.check.operations_and_laws import LAWS, LEVELS, PRODUCTS, within
 from cellfold_laws.check.options import Options
 from cellfold_laws.check.probes import arithmetic_traits
@@ -30,6 +31,8 @@ class Tally:
     """What became of the cases of one law, for one operation and dtype."""
 
     judged: int = 0
+    #: The cases that failed, whichever id their failure was put down to.
+    failed: int = 0
     unjudged: Counter[str] = field(default_factory=Counter)
     reasons: dict[str, str] = field(default_factory=dict)
 
@@ -65,6 +68,8 @@ class Report:
 
     def add_uncovered(self, finding: Finding, xfail: str) -> None:
         """A failure that looks like an accepted one, but is not among its cases."""
+        xfail = finding.id if self.xfails.lists(finding.id) else xfail
+        finding.expected = False
         cover = self.xfails.cover_of(xfail) or dict.fromkeys(self.xfails.failed[xfail], frozenset())
         finding.message += f"\nThe xfail {xfail} covers only: {describe(cover)}."
         self.findings = [*(f for f in self.findings if f.id != finding.id), finding]
@@ -78,7 +83,10 @@ class Report:
     def has(self, id_: str) -> bool:
         return self.find(id_) is not None
 
-    def count(self, case: Case, replies: Sequence[Reply], tells: Collection[Kind] = ()) -> None:
+    def count(
+        self, case: Case, replies: Sequence[Reply], tells: Collection[Kind] = (),
+        faults: Sequence[Fault] = (),
+    ) -> None:  # fmt: skip
         """Notes whether the replies let the case be judged, and reads a trait from them."""
         statuses = Counter(reply.status for reply in replies)
         if case.trait:
@@ -89,6 +97,7 @@ class Report:
                 self.arithmetic.setdefault(case.trait, reading)
             return
         tally = self.tallies[case.op, case.dtype, case.law]
+        tally.failed += any(fault.spoils_the_case for fault in faults)
         declines = _DECLINES.get(case.calls[0].rule, ("unsupported",))
         answered = sum(n for status, n in statuses.items() if status not in declines)
         coverage = self.coverage[case.op, case.dtype]
@@ -114,6 +123,7 @@ class Report:
     ) -> None:
         """A case that fails as an xfail expects has not passed."""
         self.leave(suite, law, tells, MASKED, f"they fail as the xfail {xfail} expects")
+        self.tallies[*suite, law].failed += 1
         found = self.find(xfail)
         own = found.case.law if found else xfail.rpartition("/")[2]
         self.coverage[suite].hide(tells, xfail, symptom, own)

@@ -38,9 +38,12 @@ def summary(report: Report) -> str:
     profile = f" ({report.profile})" if report.profile else ""
     expected = sum(finding.expected for finding in report.findings)
     findings = f"{len(report.findings)} finding{'s' * (len(report.findings) != 1)}"
+    level = f"level reached {report.level}{profile}, asked {report.options.level}"
+    if expected and report.verdict == "passed":
+        level = f"level {report.options.level} holds apart from accepted findings"
     return (
-        f"{report.verdict.upper()}: level reached {report.level}{profile}, asked "
-        f"{report.options.level}; {findings}{f' ({expected} expected)' * bool(expected)}; "
+        f"{report.verdict.upper()}: {level}; "
+        f"{findings}{f' ({expected} expected)' * bool(expected)}; "
         f"{report.cases} case{'s' * (report.cases != 1)}, seed {report.options.seed}, "
         f"{report.seconds:.1f} s"
     )

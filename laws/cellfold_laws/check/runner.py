@@ -182,7 +182,7 @@ class _SuiteRun:
         if hiding:
             self._hide(probe, *hiding)
         else:
-            self.report.count(case, replies, probe.tells)
+            self.report.count(case, replies, probe.tells, faults)
         if not faults and all(reply.status == "ok" for reply in replies):
             self.xfails.note_pass(case)
         if any(fault.symptom in _COSTLY for fault in faults):
@@ -200,6 +200,9 @@ class _SuiteRun:
             )
             assert isinstance(found, Finding)
             if found.id == id_ or not self.xfails.covers(found.id, symptom, failure.call):
+                first = self.report.find(id_)
+                if first and not self.xfails.covers(id_, first.fault.symptom, first.call):
+                    self.report.add_uncovered(first, id_)
                 self.report.add_uncovered(found, id_)
                 return None
             self.report.add(found)

@@ -5,6 +5,7 @@ cases fail, and the few conditions that they all meet and that passing cases do 
 """
 
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -23,6 +24,7 @@ Cover = dict[str, Conditions]
 #: A condition is recorded only if the failures were this unlikely all to meet it by chance.
 _CHANCE = 1e-4
 _BLOCKS = tuple(2**power for power in range(1, 11))
+_LIMIT = re.compile(r"(\w+)(>=|<)([0-9]{1,18})")
 _THRESHOLDS = sorted({2**power + more for power in range(19) for more in (0, 1)})
 
 
@@ -39,7 +41,7 @@ def conditions(call: KernelCall) -> Conditions:
     return frozenset(_conditions(call))
 
 
-def _conditions(call: KernelCall) -> Iterator[str]:
+def _extents(call: KernelCall) -> list[tuple[str, int]]:
     shapes = [view.shape for view in call.operands]
     named = [("extent", extent) for shape in shapes for extent in shape]
     node = call.nodes[0]
@@ -50,13 +52,35 @@ def _conditions(call: KernelCall) -> Iterator[str]:
             ("n", b[-1] if len(b) > 1 else 1),
             ("batch", max(map(math.prod, (a[:-2], b[:-2])))),
         ]
-        yield from ["broadcast"] * (a[:-2] != b[:-2])
     else:
         named.append(("size", math.prod(shapes[0])))
         if -len(shapes[0]) <= (axis := node.arguments.get("axis", -1)) < len(shapes[0]):
             named.append(("k", shapes[0][axis]))
-        yield from ["broadcast"] * (len(set(shapes)) > 1)
-    for name, extent in named:
+    return named
+
+
+def _greatest(call: KernelCall) -> dict[str, int]:
+    return dict(sorted(_extents(call)))
+
+
+def _meets(call: KernelCall, wanted: Conditions) -> bool:
+    """A limit may be any number, not only one of the thresholds."""
+    limits = [_LIMIT.fullmatch(condition) for condition in wanted - conditions(call)]
+    return all(
+        limit and any(
+            name == limit[1] and (extent >= int(limit[3])) == (limit[2] == ">=")
+            for name, extent in _extents(call)
+        )
+        for limit in limits
+    )  # fmt: skip
+
+
+def _conditions(call: KernelCall) -> Iterator[str]:
+    shapes, node = [view.shape for view in call.operands], call.nodes[0]
+    if node.op in (*PRODUCTS, "matmul_grads"):
+        shapes = [shapes[i][:-2] for i in node.inputs[:2]]
+    yield from ["broadcast"] * (len(set(shapes)) > 1)
+    for name, extent in _extents(call):
         yield from _of_extent(name, extent)
     for name, view in zip(("a", "b", "out"), (*(*call.operands, None)[:2], call.out), strict=True):
         if view is not None:
@@ -75,9 +99,10 @@ def _conditions(call: KernelCall) -> Iterator[str]:
 
 @dataclass
 class _Failures:
-    """`common` is what every one of them meets."""
+    """`common` is what every one of them meets, and `least` the extents that all of them reach."""
 
     common: Conditions
+    least: dict[str, int]
     count: int = 0
 
 
@@ -99,11 +124,12 @@ class Xfails:
             return self.writing
         if (cover := self.listed[id_]) is None:
             return symptom == next(iter(self.failed[id_]), symptom)
-        return symptom in cover and cover[symptom] <= conditions(call)
+        return symptom in cover and _meets(call, cover[symptom])
 
     def note_failure(self, id_: str, symptom: str, call: KernelCall) -> None:
-        met = conditions(call)
-        failures = self.failed[id_].setdefault(symptom, _Failures(met))
+        met, reached = conditions(call), _greatest(call)
+        failures = self.failed[id_].setdefault(symptom, _Failures(met, reached))
+        failures.least = {n: min(e, reached.get(n, 0)) for n, e in failures.least.items()}
         failures.common &= met
         failures.count += 1
 
@@ -143,7 +169,13 @@ def _telling_apart(failures: _Failures, passed: list[Conditions]) -> Conditions:
             break
         chosen.add(best)
         passed = [each for each in passed if best in each]
-    return frozenset(chosen)
+    return frozenset(_tightened(condition, failures) for condition in chosen)
+
+
+def _tightened(condition: str, failures: _Failures) -> str:
+    """A lower limit is the least extent that failed, which shrinking has looked for."""
+    name, is_lower, _ = condition.partition(">=")
+    return f"{name}>={failures.least[name]}" if is_lower else condition
 
 
 def _breadth(condition: str) -> int:

@@ -202,6 +202,11 @@ def maximum_of_rows(x, axis, out):
     out[...] = x.max(-1)
 
 
+@right(op="min", dtype="float16,int32")
+def minimum(x, axis):
+    return x.min(axis)
+
+
 @right(op="subtract", no_broadcast=True, no_refusals=True, multiple_of=8, out_arg=True)
 def flat_subtraction(a, b, out):
     if not a.shape == b.shape == out.shape or a.size % 8:

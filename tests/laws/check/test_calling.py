@@ -127,3 +127,15 @@ def test_a_row_sum_is_told_of_the_flag_that_describes_it(cellfold):
 def test_numpy_takes_out_for_more_than_products(cellfold):
     flags = "--op", "matmul,subtract,max", "--dtype", "float32", "--out-arg", "--ranks", 2
     assert cellfold("check", "numpy", *flags, *SMALL).code == 0
+
+
+@pytest.mark.parametrize(
+    ("body", "flag"),
+    [
+        ("a += b\nreturn a", "--out-arg"),
+        ("assert min(a.strides + b.strides, default=0) >= 0\nreturn a + b", "--layouts"),
+    ],
+)
+def test_the_first_finding_names_the_flag_that_describes_the_kernel(cellfold, kernel, body, flag):
+    outcome = cellfold("check", kernel(body), "--op", "add", "--effort", "quick", "--fail-fast")
+    assert f"say {flag}" in outcome.report["findings"][0]["message"]

@@ -18,8 +18,8 @@ FLAGS = [
     {"ranks": 1, "multiple_of": 128, "no_refusals": True},
     {"max_extent": 1024, "layouts": "reversed"},
 ]
-#: These have the shapes of matmul, add or copy.
-ALIKE = ("addmm", "subtract", "multiply", "divide", "flip")
+#: These have the shapes of matmul, add, copy or max.
+ALIKE = ("addmm", "subtract", "multiply", "divide", "flip", "min")
 GRAPHS = [op for op in OPERATIONS if op not in (*PRODUCTS, *ALIKE)]
 
 

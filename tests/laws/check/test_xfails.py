@@ -61,3 +61,31 @@ def test_judge_honours_the_same_limits(cellfold, compiled):
         driver = compiled("driver", old="k < a->columns;", new=f"k < a->columns && k < {limit};")
         subprocess.run([driver, "v"], check=True)
         assert cellfold("judge", "v", *FILE, *writing).code == code
+
+
+LONG = "add/float32/large_extents_are_exact"
+VECTORS = ("--op", "add", "--ranks", 1, "--no-broadcast", "--no-refusals", "--effort", "quick")
+
+
+def test_a_lower_limit_is_the_least_extent_that_failed(cellfold, kernel):
+    target = kernel("assert len(a) <= 1000\nreturn a + b")
+    assert cellfold("check", target, *VECTORS, *FILE, "--write-xfails").code == 0
+    assert ">=1001  #" in Path("xfails.txt").read_text()
+    outcome = cellfold("check", target, *VECTORS, *FILE, "--seed", 1)
+    assert "PASSED: level correct holds apart from accepted findings" in outcome.out
+    worse = kernel("assert len(a) <= 700\nreturn a + b")
+    assert cellfold("check", worse, *VECTORS, *FILE).code == 1
+
+
+def test_a_wrong_value_is_not_labelled_as_an_accepted_refusal(cellfold, kernel):
+    Path("xfails.txt").write_text(f"{LONG}  # covers: refused where k>=1024")
+    outcome = cellfold("check", kernel("return a + b + (len(a) > 1000)"), *VECTORS, *FILE)
+    assert outcome.code == 1
+    assert "XFAIL" not in outcome.out
+
+
+def test_an_xfail_whose_cases_crash_does_not_pass(cellfold, kernel):
+    Path("xfails.txt").write_text(f"{LONG}  # covers: refused where k>=1024")
+    target = kernel("if len(a) > 4096: os._exit(3)\nreturn a + b")
+    outcome = cellfold("check", target, *VECTORS, *FILE)
+    assert outcome.report["stale_xfails"] == [f"{LONG}: its cases fail under another id"]

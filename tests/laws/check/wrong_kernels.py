@@ -470,6 +470,11 @@ def drops_the_last_partial_block_of_a_maximum(x, axis):
     return _first(x, axis, x.shape[axis] // 1024 * 1024 or 1024).max(axis)
 
 
+@wrong("cells_are_exact", LARGE, op="min", **QUICK)
+def drops_the_last_partial_block_of_a_minimum(x, axis):
+    return _first(x, axis, x.shape[axis] // 1024 * 1024 or 1024).min(axis)
+
+
 @wrong(LARGE, op="max", dtype="int32", ranks=1)
 def skips_one_block_of_a_maximum(x, axis):
     return np.delete(x, slice(41 * 1024, 42 * 1024), axis).max()

@@ -8,6 +8,7 @@ import re
 from difflib import get_close_matches
 from pathlib import Path
 
+from cellfold_laws.check.coverage import MASKED
 from cellfold_laws.check.formats import DTYPES
 from cellfold_laws.check.operations_and_laws import LAWS, OPERATIONS, within
 from cellfold_laws.check.options import CheckError
@@ -15,6 +16,7 @@ from cellfold_laws.check.report import Report
 from cellfold_laws.check.xfail_cover import Cover, Xfails, describe
 
 _HEADER = "# Known findings of `cellfold check`, one id to a line."
+_PASSES = "passes now"
 _COVERS = re.compile(r"#\s*covers\s*:([^#]*)", re.IGNORECASE)
 
 
@@ -42,13 +44,17 @@ def read(lines: list[str], *, writing: bool) -> Xfails:
     return Xfails(listed, writing)
 
 
-def _checked(id_: str, report: Report) -> bool:
-    """Whether this run would have found it, had it still been there."""
+def _state(id_: str, report: Report) -> str:
+    """What became of an id that has no finding. It passes only if this run would have found it."""
     op, dtype, law = id_.split("/")
     ran = {key[2]: tally for key, tally in report.tallies.items() if key[:2] == (op, dtype)}
+    if law in ran and ran[law].failed:
+        return "its cases fail under another id"
     of_its_own = law in ran or LAWS[law].kind
     judged = ran[law].judged if law in ran else 0 if of_its_own else len(ran)
-    return bool(judged) and within(LAWS[law].level, report.options.level)
+    hidden = law in ran and ran[law].unjudged[MASKED]
+    checked = judged and not hidden and within(LAWS[law].level, report.options.level)
+    return _PASSES if checked else "not checked"
 
 
 def _is_id(text: str) -> bool:
@@ -72,9 +78,7 @@ def note_stale(lines: list[str], report: Report) -> None:
         if not _is_id(id_):
             report.stale.append(f"{id_}: {_why_not_an_id(id_)}")
         else:
-            report.stale.append(
-                f"{id_}: {'passes now' if _checked(id_, report) else 'not checked'}"
-            )
+            report.stale.append(f"{id_}: {_state(id_, report)}")
 
 
 def updated(lines: list[str], report: Report) -> list[str]:
@@ -82,7 +86,7 @@ def updated(lines: list[str], report: Report) -> list[str]:
     kept = [
         line
         for line, id_ in zip(lines, map(id_in, lines), strict=True)
-        if not (_is_id(id_) and _checked(id_, report) and not report.has(id_))
+        if not (_is_id(id_) and _state(id_, report) == _PASSES and not report.has(id_))
     ]
     while kept and not kept[-1].strip():
         kept.pop()

@@ -10,6 +10,7 @@ from cellfold_laws.check.cases import Case, KernelCall
 from cellfold_laws.check.formats import FORMATS, Array, differing_bits, narrow, widen
 from cellfold_laws.check.judging.oracle import Cells, Fault
 from cellfold_laws.check.judging.reference import CLOSED_FORMS
+from cellfold_laws.check.layouts import BufferView, row_major
 from cellfold_laws.check.operations_and_laws import ALONG_AN_AXIS, LAWS, PRODUCTS, REDUCTIONS
 
 _BY_LAW = {
@@ -28,6 +29,10 @@ def likely_cause(case: Case, fault: Fault) -> str | None:
         return f"the arguments are not checked; if meant, say {law.flag}"
     if fault.symptom == "refused" and "numpy.ndarray" in fault.text:
         return "it may want another library's arrays; if so, say --arrays torch or --arrays jax"
+    if call.out is None and _writes_in_place(fault):
+        return "it works in place; if meant, write the result to an `out` and say --out-arg"
+    if fault.symptom == "refused" and not law.flag and any(map(_is_a_view, call.operands)):
+        return "it may take some layouts only; if so, say --layouts"
     of_an_axis = case.op in ALONG_AN_AXIS and re.search(r"\b(axis|dim)\b", fault.text.lower())
     if fault.symptom == "refused" and of_an_axis:
         return "it may work along some axes only; if so, say --axes"
@@ -47,6 +52,18 @@ def likely_cause(case: Case, fault: Fault) -> str | None:
             ):
                 return cause
     return _BY_LAW.get(fault.law)
+
+
+def _writes_in_place(fault: Fault) -> bool:
+    """`a += b` also refuses a `b` that is the larger operand."""
+    refused = fault.symptom == "refused" and re.search("output (operand )?with shape", fault.text)
+    return bool(refused) or fault.law == "inputs_untouched"
+
+
+def _is_a_view(view: BufferView) -> bool:
+    """Even along an axis of extent 1, where the stride changes no value."""
+    shape, strides, offset = view.geometry
+    return bool(offset) or strides != row_major(shape)
 
 
 def _causes(call: KernelCall, cells: Cells) -> Iterator[str]:

@@ -100,3 +100,6 @@ class ArrayApi(Library):
 
     def max(self, x: Any, axis: int, **out: Any) -> Any:
         return self.xp.max(x, axis=axis, **out)
+
+    def min(self, x: Any, axis: int, **out: Any) -> Any:
+        return self.xp.min(x, axis=axis, **out)

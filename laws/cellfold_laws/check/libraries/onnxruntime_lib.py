@@ -106,3 +106,6 @@ class Adapter(Library):
 
     def max(self, x: str, axis: int) -> str:
         return self.node("ReduceMax", x, [axis], keepdims=0)
+
+    def min(self, x: str, axis: int) -> str:
+        return self.node("ReduceMin", x, [axis], keepdims=0)

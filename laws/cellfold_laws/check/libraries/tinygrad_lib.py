@@ -80,3 +80,6 @@ class Adapter(Library):
 
     def max(self, x: Any, axis: int) -> Any:
         return x.max(axis)
+
+    def min(self, x: Any, axis: int) -> Any:
+        return x.min(axis)

@@ -108,3 +108,6 @@ class Adapter(Library):
 
     def max(self, x: Any, axis: int, **out: Any) -> Any:
         return torch.amax(x, axis, **out)
+
+    def min(self, x: Any, axis: int, **out: Any) -> Any:
+        return torch.amin(x, axis, **out)

@@ -11,7 +11,7 @@ from numpy.random import Generator
 from cellfold_laws.check.cases import Case, KernelCall, Node, Rule
 from cellfold_laws.check.formats import Array, Shape, narrow
 from cellfold_laws.check.layouts import BufferView, lay_out, lay_out_result, sliced, view_in
-from cellfold_laws.check.operations_and_laws import ARITHMETIC, LAWS, REDUCTIONS, ROUNDING
+from cellfold_laws.check.operations_and_laws import ARITHMETIC, EXTREMES, LAWS, REDUCTIONS, ROUNDING
 from cellfold_laws.check.probes import exactness
 from cellfold_laws.check.probes.graph_fitting import MOST_CELLS, fitted
 from cellfold_laws.check.probes.graph_steps import Move, Resolved, resolve, spoil, takes_rank
@@ -150,7 +150,9 @@ class Graph:
         """Whether `exactness` denies some step the largest magnitude that could reach it."""
         room, bound = 2**self.scope.precision.operands.digits - 1, SMALL
         for move, step in zip(self.moves, self.steps, strict=True):
-            terms = 2 if move.op in ("add", "subtract") else 1 if move.op == "max" else step.terms
+            terms = (
+                2 if move.op in ("add", "subtract") else 1 if move.op in EXTREMES else step.terms
+            )
             wish = max(terms, 1), bound, SMALL if move.op.startswith(("mul", "mat")) else 1
             if exactness.exact_ranges(*wish, room) != wish:
                 return True

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from cellfold_laws.check.formats import Shape
-from cellfold_laws.check.operations_and_laws import ALONG_AN_AXIS, ARITHMETIC
+from cellfold_laws.check.operations_and_laws import ALONG_AN_AXIS, ARITHMETIC, REDUCTIONS
 from cellfold_laws.check.options import HIGHEST_RANK, Options
 
 
@@ -93,7 +93,7 @@ def _along_an_axis(move: Move, shape: Shape, options: Options) -> Resolved | Non
     start = min(move.a, max(extent - 1, 0))
     if move.op == "flip":
         return Resolved(shape, given)
-    if move.op in ("sum", "max"):
+    if move.op in REDUCTIONS:
         defined = extent or move.op == "sum"
         return Resolved(_with(shape, axis), given, terms=extent) if defined else None
     if move.op == "slice":
@@ -189,7 +189,7 @@ def spoil(move: Move, shape: Shape, step: Resolved, way: int, options: Options) 
     last = shape[-1]
     unequal = (last * 2, last + 1, last // 2)[way % 3 :]
     another = next((e for e in (options.fit(e, "mkn") for e in unequal) if e not in (last, 1)), 0)
-    if move.op in ("flip", "sum", "max") or (move.op == "concat" and way % 2):
+    if move.op in ("flip", *REDUCTIONS) or (move.op == "concat" and way % 2):
         if options.axes:
             return None
         step.arguments["axis"] = len(shape) if way % 4 < 2 else -len(shape) - 1

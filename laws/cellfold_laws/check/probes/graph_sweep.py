@@ -8,7 +8,13 @@ from numpy.random import Generator
 
 from cellfold_laws.check.formats import Shape
 from cellfold_laws.check.layouts import LAYOUTS
-from cellfold_laws.check.operations_and_laws import ALONG_AN_AXIS, ARITHMETIC, REDUCTIONS, ROUNDING
+from cellfold_laws.check.operations_and_laws import (
+    ALONG_AN_AXIS,
+    ARITHMETIC,
+    EXTREMES,
+    REDUCTIONS,
+    ROUNDING,
+)
 from cellfold_laws.check.probes.graph_steps import Move
 from cellfold_laws.check.probes.probe import Wish, pick
 
@@ -54,7 +60,8 @@ def core(op: str, links: Sequence[str]) -> Iterator[Wish]:
     """What no effort leaves out: each threshold, in every dtype and each family of layouts."""
     if op == "chain":
         firsts = ("multiply", "add", "transpose", "matmul", "reshape")
-        pairs = [*product(firsts, ("sum", "max", "matmul")), *product(REDUCTIONS, ("add", "sum"))]
+        folds = ("sum", "max")
+        pairs = [*product(firsts, (*folds, "matmul")), *product(folds, ("add", "sum"))]
         pairs = [pair for pair in pairs if set(pair) <= set(links)]
         for extent in (2**15 + 3, 2**15 + 256):  # Some methods need a tail, and some need none.
             yield from _long_chains(pairs, (extent,))
@@ -85,7 +92,7 @@ def core(op: str, links: Sequence[str]) -> Iterator[Wish]:
         yield from (_whole(op, *line, values="ones") for e in (1024, 4099) for line in _lines(e))
         for shape, axis in (*_lines(70001), ((2**18 + 3,), 0), ((40009,), 0), ((2**17,), 0)):
             yield _whole(op, shape, axis, values="bits", vary="any_threads")
-    if op == "max":
+    if op in EXTREMES:
         yield from (_whole(op, *line) for e in (67, 1031, 4099) for line in _lines(e, 97))
         yield from (_whole(op, (65539,), 0, turn=turn) for turn in range(1, 16))
     if op == "matmul_grads":
@@ -183,7 +190,7 @@ def _thresholds(op: str) -> Iterator[Wish]:
     if op in ALONG_AN_AXIS:
         yield from (_whole(op, shape, axis - 1, layout=next(layouts)) for shape, axis in blocks)
         yield from (_whole(op, (3, 1, 5), 1, layout=layout) for layout in _VIEWS)
-    if op == "max":
+    if op in EXTREMES:
         yield from (_whole(op, (4099,), 0, turn=turn) for turn in range(1, 90))
         yield from (_whole(op, (65539,), 0, turn=turn) for turn in range(16, 104))
         yield from (_whole(op, (67,), 0, turn=turn) for turn in range(1, 67))
@@ -231,6 +238,6 @@ def generated(random: Generator, op: str, links: Sequence[str]) -> Wish:
             wish[name] = pick(random, _VIEWS)
     if op != "chain" and random.random() < 0.3:
         wish["values"] = pick(random, _VALUES)
-    if op == "max":
+    if op in EXTREMES:
         wish["turn"] = int(random.integers(100))
     return wish

@@ -45,6 +45,8 @@ class Recipe:
 
     def draw(self, random: Generator) -> list[Array]:
         """As int64 or float64."""
+        if self.op == "min":
+            return [np.asarray(-operand) for operand in replace(self, op="max").draw(random)]
         if self.kind == "bits":
             return [self._rough(random, shape) for shape in self.shapes]
         if self.kind == "rough":

@@ -22,6 +22,7 @@ _PARAMETERS = {
     "transpose": "x, order", "flip": "x, axis", "slice": "x, axis, start, count, step",
     "set_slice": "x, axis, start, part", "concat": "parts, axis", "broadcast_to": "x, shape",
     "upsample_nearest": "x, scale", "pad": "x, before, after", "sum": "x, axis", "max": "x, axis",
+    "min": "x, axis",
 }  # fmt: skip
 
 
