@@ -65,10 +65,15 @@ _forgone = 0.0
 """The seconds that a running pool would have saved so far."""
 
 
+def is_slight(seconds: float) -> bool:
+    """Whether work this small runs inline and whole, unless everything is to be split."""
+    return seconds < _THREAD_CALL
+
+
 def choose(workers: int, seconds: float, inputs: Iterable[np.ndarray] = ()) -> Route:
     """The route for work of about `seconds` on one core, on tensors that ask for `workers`."""
     named, engine, always_split, _ = settings.current()
-    if seconds < _THREAD_CALL and not always_split:
+    if is_slight(seconds) and not always_split:
         return INLINE
     workers = named or workers
     if not isinstance(engine, str) and not threading.main_thread().is_alive():

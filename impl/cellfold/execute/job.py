@@ -34,7 +34,7 @@ def start(
     """Work in place stays in this process: a worker that died would leave it half done."""
     route = schedule.choose(workers, seconds, inputs)
     if out is None:
-        return route, np.empty(*result) if route is schedule.INLINE else route.empty(*result)
+        return route, route.empty(*result)
     if route.parallel and any(np.may_share_memory(out, x) for x in inputs):
         return route._replace(engine="threads"), out
     return route, out

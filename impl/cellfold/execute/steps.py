@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cellfold.backend.launch import map_into, map_launches
-from cellfold.base.bits import bits, element
+from cellfold.base.bits import element
 from cellfold.engine import costs
 from cellfold.execute.along_axis import scan_step, scatter_step, take_step
 from cellfold.execute.folds import fold_step
@@ -34,7 +34,7 @@ def step_for(operation: Operation, layouts: tuple[Layout, ...]) -> Step:
         case MapReduce():
             return fold_step(operation, result, layouts)
         case core.Splat(word=word) if count_of(result.shape) == 1:
-            return functools.partial(_one_cell, result, element(word, result.dtype))
+            return functools.partial(_assigned, result, element(word, result.dtype))
         case core.Splat(shape, _, word):
             return _moves(result, layouts, plan_stretch(whole(()), shape).moves, word)
         case core.Broadcast(shape):
@@ -53,9 +53,7 @@ def step_for(operation: Operation, layouts: tuple[Layout, ...]) -> Step:
         case core.Get():
             return functools.partial(_get, operation, result)
         case core.Set():
-            return functools.partial(
-                _set, operation, step_for(core.Broadcast(result.shape), layouts[:1])
-            )
+            return functools.partial(_set, operation, result)
     raise TypeError(f"{operation!r} is not an operation that runs")
 
 
@@ -75,29 +73,30 @@ def _moves(
     return Strided(result, layouts, count_of(result.shape) * 2 * size * costs.BYTE, loops)
 
 
-def _one_cell(result: Type, cell: np.ndarray, _: Inputs, workers: int, out: Out) -> np.ndarray:
+def _assigned(result: Type, values: np.ndarray, _: Inputs, workers: int, out: Out) -> np.ndarray:
     out = np.empty(*result) if out is None else out
-    out[...] = cell
+    out[...] = values
     return out
 
 
 def _get(get: core.Get, result: Type, inputs: Inputs, workers: int, out: Out) -> np.ndarray:
     tensor, *computed = inputs
-    at: Any = (*locate(get, tensor.shape, computed), ...)
-    return _one_cell(result, tensor[at], (), workers, out)
+    return _assigned(result, tensor[locate(get, tensor.shape, computed)], (), workers, out)
 
 
-def _set(set: core.Set, copy: Step, inputs: Inputs, workers: int, out: Out) -> np.ndarray:
+def _set(set: core.Set, result: Type, inputs: Inputs, workers: int, out: Out) -> np.ndarray:
     tensor, new, *computed = inputs
     at = locate(set, tensor.shape, computed)
-    out = copy((tensor,), workers, out)
-    bits(out)[at] = bits(new)
+    out = _assigned(result, tensor, (), workers, out)
+    out[at] = new
     return out
 
 
-def locate(operation: core.AtIndex, shape: Shape, computed: Inputs) -> Shape:
+def locate(operation: core.AtIndex, shape: Shape, computed: Inputs) -> Any:
+    """The subscript of the cell as a view, to and from which bits move unchanged."""
+    if not computed:
+        return (*operation.index, ...)
     given = iter(computed)
     index = tuple([int(next(given)) if at is None else at for at in operation.index])
-    if computed:
-        core.require_index(operation.name, shape, index)
-    return index
+    core.require_index(operation.name, shape, index)
+    return (*index, ...)

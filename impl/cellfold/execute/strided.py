@@ -9,6 +9,7 @@ import numpy as np
 from cellfold.backend.launch import Launch
 from cellfold.backend.native import address
 from cellfold.base.caching import cached
+from cellfold.engine import schedule, settings
 from cellfold.execute.job import Inputs, Job, Out, start
 from cellfold.execute.windows import Layout, window
 from cellfold.ir.operations import Type
@@ -38,6 +39,7 @@ class Strided:
         self, result: Type, layouts: Sequence[Layout], seconds: float, loops: Sequence[Loop]
     ) -> None:
         self.result, self.seconds, self.loops = result, seconds, loops
+        self.slight = schedule.is_slight(seconds)
         for loop in loops:
             operands = (Layout.dense(*result), *layouts[loop.reads])
             for view, operand in zip(loop.views, operands, strict=True):
@@ -46,7 +48,10 @@ class Strided:
                     raise RuntimeError(f"cellfold planned {view}, which leaves {operand}")
 
     def __call__(self, inputs: Inputs, workers: int, out: Out) -> np.ndarray:
-        route, out = start(self.result, self.seconds, workers, inputs, out)
+        if self.slight and not settings.current().always_split:
+            route, out = schedule.INLINE, np.empty(*self.result) if out is None else out
+        else:
+            route, out = start(self.result, self.seconds, workers, inputs, out)
         if route.tasks == 1:
             for kernel, pack, reads, words in self._launches:
                 kernel(pack(address(out), *map(address, inputs[reads])) + words)

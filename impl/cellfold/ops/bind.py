@@ -35,19 +35,23 @@ def bind(name: str, operation: Operation, *operands: Operand) -> Tensor:
     arrays, layouts, workers, plain = [], [], 0, not settings.current().always_split
     for x in operands:
         if isinstance(x, Tensor):
-            workers = workers if workers > x._workers else x._workers
-            if x._storage.plan is not None or x._fill is not None:
+            storage = x._storage
+            arrays.append(storage.whole)
+            layouts.append(storage.layout)
+            if x._workers > workers:
+                workers = x._workers
+            if storage.whole is None or x._fill is not None:
                 plain = False
-                continue
-            x = x._storage.dense()
         elif isinstance(x, Traced):
             return x.recorder.record(name, operation, operands)  # type: ignore[return-value]
-        arrays.append(x)
-        layouts.append((x.shape, x.strides, x.dtype))
+        else:
+            arrays.append(x)
+            layouts.append((x.shape, x.strides, x.dtype))
     workers = workers or settings.default_workers()
     if not plain:
         return _with_bands_or_fill(name, operation, operands, workers)
-    return Tensor(Storage(_step(name, operation, *layouts)(arrays, workers, None)), workers)
+    step: Any = _step(name, operation, *layouts)
+    return Tensor(Storage(step(arrays, workers, None)), workers)
 
 
 def peek(name: str, operation: MapReduce, x: Operand) -> Any:

@@ -1,5 +1,6 @@
 """The core operations that are not layout operations too: get, set and map_reduce."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ from cellfold.base.errors import InvalidArgument
 from cellfold.engine import memory
 from cellfold.ir.counters import require_arity, trace_map
 from cellfold.ir.map_reduce import MapReduce, trace_combiner
-from cellfold.ir.operations import Get, Set, Type, require_index
+from cellfold.ir.operations import AtIndex, Get, Set, Type, require_index
 from cellfold.ops.bind import bind, operand
 from cellfold.ops.operands import first_total, single
 from cellfold.ops.operation import OneOrSeveral, operation
@@ -27,16 +28,16 @@ IndexFunction = Callable[..., Any]
 def get(t: Any, index: Any) -> Tensor:
     """One element, as a tensor of rank 0. It takes one index for each axis, none negative."""
     x = operand("get", t)
-    at, computed = _index("get", x.shape, index)
-    return bind("get", Get(at), x, *computed)
+    reading, computed = _at(Get, x.shape, index)
+    return bind("get", reading, x, *computed)
 
 
 @operation
 def set(t: Any, index: Any, value: Any) -> Tensor:
     """A tensor like `t` but for one element. Only a compiled program can do this without a copy."""
     x = operand("set", t)
-    at, computed = _index("set", x.shape, index)
-    return bind("set", Set(at), x, single("set", x, "value", value), *computed)
+    writing, computed = _at(Set, x.shape, index)
+    return bind("set", writing, x, single("set", x, "value", value), *computed)
 
 
 @operation
@@ -114,9 +115,18 @@ def map_reduce(
     return made if several else made[0]
 
 
-def _index(name: str, shape: Shape, index: Any) -> tuple[tuple[int | None, ...], list[Traced]]:
-    """An index with None where it is computed, and the traced tensors that compute those."""
-    given = index if isinstance(index, list | tuple) else (index,)
-    at = [None if isinstance(x, Traced) else integer(name, shape, "an index", x) for x in given]
-    require_index(name, shape, at)
-    return tuple(at), [x for x in given if isinstance(x, Traced)]
+def _at(kind: Any, shape: Shape, index: Any) -> tuple[AtIndex, list[Traced]]:
+    """The operation at an index, and the traced tensors that compute some of its positions."""
+    at: list[int | None] = []
+    computed = []
+    for x in index if isinstance(index, (list, tuple)) else (index,):
+        if isinstance(x, Traced):
+            computed.append(x)
+        at.append(None if isinstance(x, Traced) else integer(kind.name, shape, "an index", x))
+    return _checked(kind, shape, *at), computed
+
+
+@functools.lru_cache(maxsize=4096)
+def _checked(kind: type[AtIndex], shape: Shape, *at: int | None) -> AtIndex:
+    require_index(kind.name, shape, at)
+    return kind(at)

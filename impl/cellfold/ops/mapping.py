@@ -22,12 +22,15 @@ def elementwise(name: str, function: Callable[..., Any], *operands: Any, tests: 
     The first `tests` operands are conditions, and the others share a dtype. Inside a function of
     elements the operands are scalars, and the function is simply called.
     """
-    types = [x._storage.type for x in operands if type(x) is Tensor]
-    if len(types) < len(operands):
-        if Scalar in map(type, operands):
-            return function(*operands)  # type: ignore[no-any-return]
-        operands, _ = broadcastable(name, operands, tests)
-        types = [(x.shape, x.dtype) for x in operands]
+    types = []
+    for x in operands:
+        if type(x) is not Tensor:
+            if Scalar in map(type, operands):
+                return function(*operands)  # type: ignore[no-any-return]
+            operands, _ = broadcastable(name, operands, tests)
+            types = [(x.shape, x.dtype) for x in operands]
+            break
+        types.append((x._storage.shape, x._storage.dtype))
     return bind(name, _planned(name, function, tests, *types), *operands)
 
 

@@ -14,7 +14,7 @@ from cellfold.base.errors import CannotBufferize, CellfoldError
 from cellfold.engine import memory, settings
 from cellfold.ir.scalar import Scalar
 from cellfold.plan.shapes import require_fit
-from cellfold.tensor.tensor import Tensor, borrow, fill_of, with_problem, workers_of
+from cellfold.tensor.tensor import Tensor, borrow, with_problem, workers_of
 from cellfold.tensor.traced import CompiledFunction, Traced, refusal
 
 P = ParamSpec("P")
@@ -150,7 +150,7 @@ def _restamped(result: Any, workers: int, tensors: Sequence[Tensor]) -> Any:
     if not isinstance(result, Tensor):
         several = isinstance(result, tuple)
         return tuple(_restamped(it, workers, tensors) for it in result) if several else result
-    workers, fill = workers or result._workers, fill_of(*tensors, result)
+    workers, fill = workers or result._workers, (tensors[0] if tensors else result)._fill
     same = workers == result._workers and fill is result._fill
     return result if same else Tensor(result._storage, workers, result._problem, fill)
 

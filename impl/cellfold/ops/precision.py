@@ -30,7 +30,7 @@ def total_dtype(name: str, x: Any, accumulator: Any) -> str:
 
 
 def widened(x: Any) -> Any:
-    return astype(x, dtypes.FLOAT32) if x.dtype in dtypes.HALVES else x
+    return astype(x, dtypes.FLOAT32) if x.dtype.itemsize == 2 else x
 
 
 def narrowed(result: Tensor, like: Any) -> Tensor:

@@ -119,8 +119,8 @@ def unrounded_sum(x: Operand, axis: Axes, keepdims: bool, accumulator: Any) -> T
 
 def _reduce(name: str, t: Any, axis: Axes, keepdims: bool, total: str | None = None) -> Tensor:
     x = operand(name, t)
-    axes = axes_of(name, x.shape, axis)
-    return bind(name, _planned(name, x.shape, x.dtype, axes, bool(keepdims), total), x)
+    axes = axes_of(name, shape := x.shape, axis)
+    return bind(name, _planned(name, shape, x.dtype, axes, bool(keepdims), total), x)
 
 
 @functools.lru_cache(maxsize=1024)

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from cellfold.base.bits import bits
 from cellfold.base.caching import cached
 from cellfold.base.errors import CannotBufferize, InvalidArgument
 from cellfold.engine import memory
@@ -111,9 +110,11 @@ def _action(instruction: Instruction) -> Action:
         case buffers.Write(out, operation, inputs):
             target, new, *computed = map(_opener, (out, *inputs))
 
+            fixed = None if computed else locate(operation, out.shape, ())
+
             def write(arrays: Memory, _: int) -> None:
-                at = locate(operation, out.shape, [it(arrays) for it in computed])
-                bits(target(arrays))[at] = bits(new(arrays))
+                at = fixed or locate(operation, out.shape, [it(arrays) for it in computed])
+                target(arrays)[at] = new(arrays)
 
             return write
     raise TypeError(f"{instruction!r} is not a buffer instruction")
@@ -124,6 +125,8 @@ def _compute(out: BufferView, operation: Operation, inputs: Sequence[BufferView]
         raise CannotBufferize("a result is not of its buffer's type", f"b{out.buffer.number}")
     step = step_for(operation, tuple(Layout.dense(*it.type) for it in inputs))
     target, *sources = map(_opener, (out, *inputs))
+    if not sources:
+        return lambda arrays, workers: step((), workers, target(arrays))
     return lambda arrays, workers: step([it(arrays) for it in sources], workers, target(arrays))
 
 

@@ -1,5 +1,7 @@
 """Other libraries' arrays, lists and Python numbers as NumPy arrays that cellfold can read."""
 
+import functools
+import math
 import sys
 from typing import Any
 
@@ -8,7 +10,7 @@ import numpy as np
 from cellfold.backend.float_mode import default_mode
 from cellfold.base import dtypes
 from cellfold.base.arguments import is_number
-from cellfold.base.bits import canonical, compact, element
+from cellfold.base.bits import canonical, compact, element, sealed
 from cellfold.base.errors import CellfoldError, DTypeMismatch, InvalidArgument, InvalidShape
 from cellfold.ir.scalar.numbers import word_of
 from cellfold.ir.scalar.operands import dtype_name
@@ -51,7 +53,12 @@ def is_python(data: Any) -> bool:
 
 def number(operation: str, value: float, dtype: np.dtype) -> np.ndarray:
     """A Python number as an array of rank 0."""
-    return element(word_of(operation, value, dtype_name(dtype)), dtype)
+    return _number(operation, value, dtype, value == 0 and math.copysign(1, value))
+
+
+@functools.lru_cache(maxsize=256, typed=True)
+def _number(operation: str, value: float, dtype: np.dtype, sign_of_zero: float) -> np.ndarray:
+    return sealed(element(word_of(operation, value, dtype_name(dtype)), dtype))
 
 
 def default_dtype(*values: float) -> np.dtype:

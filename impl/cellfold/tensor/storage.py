@@ -42,18 +42,19 @@ class Storage:
     """A read-only block of the tensor's shape. A plan of None stands for one band to each image.
 
     Bands of several channels are not in row-major order. The block is rearranged when the other
-    order is asked for, so only one copy of the elements is kept.
+    order is asked for, so only one copy of the elements is kept. `whole` is the block if there
+    is no plan.
     """
 
-    __slots__ = ("_held", "dtype", "plan", "shape", "type")
+    __slots__ = ("_held", "dtype", "layout", "plan", "shape", "whole")
 
     def __init__(self, block: np.ndarray, plan: Plan | None = None) -> None:
         block.setflags(False)  # type: ignore[call-arg]  # Twice as fast as `write=False`.
-        self.shape, self.dtype = self.type = block.shape, block.dtype
-        self.plan = plan
-        self._held = block, True, plan is None or plans.is_row_major(self.geometry, plan)
+        self.shape, _, self.dtype = self.layout = block.shape, block.strides, block.dtype
         if plan is not None and len(plan.ranges) == max(self.geometry.batch, 1):
-            self.plan = None if plan == plans.whole_plan(self.shape) else plan
+            plan = None if plan == plans.whole_plan(self.shape) else plan
+        self.plan, self.whole = plan, block if plan is None else None
+        self._held = block, True, plan is None or plans.is_row_major(self.geometry, plan)
 
     @property
     def geometry(self) -> Geometry:

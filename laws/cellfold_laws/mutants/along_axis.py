@@ -131,8 +131,8 @@ MUTANTS = [
     Mutant(
         "a_total_sees_the_next_value_of_the_first",
         "cellfold/ops/map_reduce.py",
-        "following = combiner(*given) if several",
-        "following = combiner(combiner(*given)[0], *given[1:]) if several",
+        "following = combiner(*given)\n",
+        "following = combiner(*((combiner(*given)[0], *given[1:]) if several else given))\n",
         ("totals_advance_together",),
     ),
 ]

@@ -143,8 +143,9 @@ MUTANTS = [
     Mutant(
         "copies_lose_the_sign_of_zero",
         "cellfold/ops/bind.py",
-        "        arrays.append(x)\n",
-        "        x = np.where(x == 0, np.zeros((), x.dtype), x)\n        arrays.append(x)\n",
+        "    step: Any = _step(name, operation, *layouts)\n",
+        "    arrays = [np.where(x == 0, np.zeros((), x.dtype), x) for x in arrays]\n"
+        "    step = _step(name, operation, *((x.shape, x.strides, x.dtype) for x in arrays))\n",
         ("layout_keeps_bits", "constructors_keep_bits"),
     ),
 ]

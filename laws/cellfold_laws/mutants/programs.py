@@ -70,8 +70,8 @@ MUTANTS = [
     Mutant(
         "set_forgets_the_element",
         "cellfold/execute/steps.py",
-        "bits(out)[at] = bits(new)",
-        "bits(out)[at] |= bits(new)",
+        "out[at] = new",
+        "out[at] = np.maximum(out[at], new)",
         ("get_and_set_touch_one_cell",),
     ),
     Mutant(

@@ -46,8 +46,8 @@ MUTANTS = [
     Mutant(
         "result_takes_the_fewest_workers",
         "cellfold/ops/bind.py",
-        "workers if workers > x._workers else",
-        "workers if 0 < workers < x._workers else",
+        "if x._workers > workers:",
+        "if not 0 < workers < x._workers:",
         ("result_inherits_workers_and_fill",),
     ),
     Mutant(
