@@ -1,4 +1,4 @@
-"""Generated shapes and values, and the many ways to hand the same values to an operation."""
+"""Generated operands, and the many ways to hand the same values to an operation."""
 
 import contextlib
 import math
@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 import cellfold as cf
 from cellfold.base import dtypes
-from cellfold.base.bits import bits
 from cellfold_laws.generators.layouts import FAITHFUL, laid_out
+from cellfold_laws.generators.values import values
 from cellfold_laws.provers.sampling import Draw
 from cellfold_spec.cells import Array
 from cellfold_spec.shapes import Shape
@@ -37,31 +37,12 @@ def shapes(draw: Draw, ranks: range = range(7), cells: int = 200) -> Shape:
     return tuple(draw(st.permutations(extents)))
 
 
-def edges(dtype: np.dtype) -> Array:
-    """The special values of a number dtype, with either sign."""
-    sign = 1 << (8 * dtype.itemsize - 1)
-    words = [0, 1, sign - 1]  # As floats: zero, the least subnormal, and a NaN with a payload.
-    if dtype in dtypes.FLOATS:
-        infinity = int(bits(np.array(np.inf, dtype)))
-        words += [0, infinity - 1, infinity, infinity + 1]
-    return np.array([*words, *(word | sign for word in words)], f"u{dtype.itemsize}").view(dtype)
-
-
 @st.composite
 def arrays(draw: Draw, shape: Shape, dtype: np.dtype) -> Array:
     """Ordinary numbers, with none, some or only special ones among them."""
-    rng = np.random.default_rng(draw(st.integers(0, 2**16)))
-    special = draw(st.sampled_from([0, 0.3, 1]))
-    count = math.prod(shape)
-    if dtype == dtypes.BOOL:
-        return (rng.random(count) < 0.5).reshape(shape)
-    values = (rng.standard_normal(count) * 30).astype(dtype)
-    words = bits(values)
-    pool = np.concatenate(
-        [bits(edges(dtype)), rng.integers(0, 256**dtype.itemsize, 4, words.dtype)]
-    )
-    np.copyto(words, rng.choice(pool, count), where=rng.random(count) < special)
-    return values.reshape(shape)
+    seed = draw(st.integers(0, 2**16))
+    mix = draw(st.sampled_from(["ordinary", "many special", "only special"]))
+    return values(seed, shape, dtype, mix)
 
 
 @st.composite

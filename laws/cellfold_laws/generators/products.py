@@ -1,41 +1,22 @@
-"""Generated products for Hypothesis: values that show a fold's order, in every layout."""
+"""Generated operands of products: pairs of shapes, and the values and layouts that suit them."""
 
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from hypothesis import strategies as st
 
 from cellfold_laws.generators.layouts import laid_out
+from cellfold_laws.generators.values import values
 from cellfold_laws.provers.sampling import Draw
 from cellfold_spec.arithmetic import FORMATS
 from cellfold_spec.shapes import Shape
 
 DTYPES = st.sampled_from(["float32", *FORMATS]).map(np.dtype)
 FLOATS = DTYPES.filter(lambda dtype: dtype.kind != "i")
-MIXES = ("ordinary", "zeros", "tiny", "huge", "special")
+MIXES = ("unit", "zeros", "tiny", "huge", "a few special")
 LAYOUTS = ("contiguous", "transposed", "stepped_columns", "reversed_all", "broadcast_batch")
 
 _EXTENTS = st.sampled_from([1, 2, 3, 2, 3, 1, 5, 0])
-
-
-def values(seed: int, shape: Shape, dtype: np.dtype, mix: str) -> np.ndarray:
-    """Full mantissas, so that any other order or rounding shows, and then the mix's own cases."""
-    random = np.random.default_rng(seed)
-    if dtype.kind == "i":
-        limits = np.iinfo(dtype)
-        return random.integers(limits.min, limits.max, shape, dtype, endpoint=True)
-    info = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
-    tiny, huge = float(info.smallest_normal), float(info.max)
-    scale = {"tiny": tiny**0.5 / 8, "huge": huge**0.5}.get(mix, 1.0)
-    result = np.asarray(random.standard_normal(shape) * scale)
-    rare = [0.0, -0.0, np.inf, -np.inf, np.nan, -np.nan, tiny / 4, -tiny / 4, huge]
-    share, pool = {"zeros": (0.9, [0.0, -0.0]), "special": (0.2, rare)}.get(mix, (0.0, [0.0]))
-    share /= max(result.size / 200, 1) if mix == "special" else 1
-    with np.errstate(all="ignore"):
-        return np.where(random.random(shape) < share, random.choice(pool, shape), result).astype(
-            dtype
-        )
 
 
 def operand(draw: Draw, name: str, shape: Shape, dtype: np.dtype, mix: str) -> np.ndarray:

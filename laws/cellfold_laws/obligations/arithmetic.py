@@ -52,7 +52,7 @@ def float_mode(name: str) -> Iterator[list[int]]:
 
 @property_test(one_nan, "compiled; every float dtype, profile and engine", cases=(20, 40, 400))
 def _one_nan(draw: Draw) -> bool:
-    a, b, fused = operands(draw, draw(_SHAPES, "shapes"), FLOATS, mixes=("special",))
+    a, b, fused = operands(draw, draw(_SHAPES, "shapes"), FLOATS, mixes=("a few special",))
     with engine(draw):
         return one_nan(cf.matmul(a, b, fused=fused).numpy())
 
@@ -61,7 +61,7 @@ def _one_nan(draw: Draw) -> bool:
     results_ignore_float_mode, "compiled matmul; every float dtype and engine", (30, 60, 600)
 )
 def _float_mode(draw: Draw) -> bool:
-    a, b, fused = operands(draw, draw(_SHAPES, "shapes"), FLOATS, mixes=("tiny", "ordinary"))
+    a, b, fused = operands(draw, draw(_SHAPES, "shapes"), FLOATS, mixes=("tiny", "unit"))
     usual, name = cf.matmul(a, b, fused=fused), draw(st.sampled_from(list(MODES)), "mode")
     with engine(draw), float_mode(name) as modes:
         changed = cf.matmul(a, b, fused=fused)

@@ -22,10 +22,10 @@ from cellfold_laws.generators.operands import (
     DTYPES,
     arrays,
     disguised,
-    edges,
     engine,
     shapes,
 )
+from cellfold_laws.generators.values import edges
 from cellfold_laws.obligations import Law, property_test, z3_proof
 from cellfold_laws.obligations.common.call_tests import INT64, counting
 from cellfold_laws.obligations.common.outcomes import outcome_of

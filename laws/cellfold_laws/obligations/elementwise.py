@@ -11,7 +11,8 @@ from cellfold.plan.elements import common_shape
 from cellfold.plan.index_maps import stretched
 from cellfold_laws.generators import calls, element_calls
 from cellfold_laws.generators.calls import Call, Care, Pick
-from cellfold_laws.generators.operands import ANYHOW, DTYPES, NUMBERS, edges, shapes
+from cellfold_laws.generators.operands import ANYHOW, DTYPES, NUMBERS, shapes
+from cellfold_laws.generators.values import edges
 from cellfold_laws.obligations import crosshair_proof, property_test, z3_proof
 from cellfold_laws.obligations.common.call_tests import (
     FEW,
