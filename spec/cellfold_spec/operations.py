@@ -12,7 +12,7 @@ Answer = Sequence[Array] | Refusal
 """What a call comes to: its results, of which most operations have one, or why there are none."""
 
 
-def _agree(ours: Answer, theirs: Answer) -> bool:
+def agree(ours: Answer, theirs: Answer) -> bool:
     if isinstance(ours, Refusal) or isinstance(theirs, Refusal):
         return ours is theirs
     return len(ours) == len(theirs) and all(map(same_bits, ours, theirs))
@@ -22,7 +22,7 @@ def _agree(ours: Answer, theirs: Answer) -> bool:
 def operation_gives_its_bits(defined: Answer, given: Answer) -> bool:
     """Where its definition has a result, an operation has that shape, dtype and every bit."""
     assume(not isinstance(defined, Refusal))
-    return _agree(given, defined)
+    return agree(given, defined)
 
 
 @law
@@ -45,4 +45,4 @@ def operation_passes_on_status(
 @law
 def operation_compiles_to_itself(eager: Answer, compiled: Answer) -> bool:
     """Compiled, an operation gives the bits that it gives eagerly, or the same refusal."""
-    return _agree(compiled, eager)
+    return agree(compiled, eager)

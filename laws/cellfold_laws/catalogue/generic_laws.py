@@ -11,46 +11,35 @@ import cellfold as cf
 import cellfold_spec
 from cellfold.base import dtypes
 from cellfold.base.errors import CellfoldError
+from cellfold_laws.catalogue import sweeps, ways_down
 from cellfold_laws.catalogue.row import Row
 from cellfold_laws.generators.calls import Call, Care
 from cellfold_laws.generators.operands import ANYHOW, DTYPES, arrays, sometimes
 from cellfold_laws.obligations import Bound, Law, obligation, property_test
 from cellfold_laws.obligations.common.call_tests import defined, run_anyhow
-from cellfold_laws.obligations.common.outcomes import problem_of, refusal_of, state_of
+from cellfold_laws.obligations.common.outcomes import answer_of, problem_of, several, state_of
 from cellfold_laws.provers import sampling
 from cellfold_laws.provers.claims import Result
 from cellfold_laws.provers.sampling import Draw
 from cellfold_spec import operations as spec
-from cellfold_spec import status
+from cellfold_spec import scale, status
 from cellfold_spec.cells import Array
-from cellfold_spec.law import Refusal, Refused
+from cellfold_spec.law import Refusal
 
 RowClaim = Callable[[Row, Draw], bool]
-
-
-def _several(results: Any) -> Sequence[Any]:
-    return results if isinstance(results, tuple | list) else [results]
-
-
-def _answer(attempt: Callable[[], Any]) -> spec.Answer:
-    try:
-        return [np.asarray(result) for result in _several(attempt())]
-    except CellfoldError as error:
-        return refusal_of(error)
-    except Refused as error:
-        return error.refusal
 
 
 def _gives_its_bits(row: Row, draw: Draw) -> bool:
     call, operands = row.case(draw)
     return spec.operation_gives_its_bits(
-        _answer(lambda: defined(call, operands)), _answer(lambda: run_anyhow(draw, call, operands))
+        answer_of(lambda: defined(call, operands)),
+        answer_of(lambda: run_anyhow(draw, call, operands)),
     )
 
 
 def _keeps_its_own_law(law: Law, row: Row, draw: Draw) -> bool:
     call, operands = row.case(draw)
-    ours, theirs = _several(defined(call, operands)), _several(run_anyhow(draw, call, operands))
+    ours, theirs = several(defined(call, operands)), several(run_anyhow(draw, call, operands))
     return all(law(np.asarray(x), y.numpy()) for x, y in zip(ours, theirs, strict=True))
 
 
@@ -74,7 +63,7 @@ def _refuses_as_defined(row: Row, draw: Draw) -> bool:
     call, operands = _doubtful_case(row, draw)
     with cf.context(engine="inline"):
         answers = [
-            _answer(functools.partial(call.run, on, *operands)) for on in (cellfold_spec, cf)
+            answer_of(functools.partial(call.run, on, *operands)) for on in (cellfold_spec, cf)
         ]
     return spec.operation_refuses_as_defined(
         *(answer if isinstance(answer, Refusal) else None for answer in answers)
@@ -95,11 +84,11 @@ def _passes_on_status(row: Row, draw: Draw) -> bool:
     call, operands = _doubtful_case(row, draw) if sometimes(draw, 2) else row.case(draw)
     with cf.context(engine="inline", errors="sticky"):
         pairs = [_with_status(draw, it, n) for n, it in enumerate(operands)]
-        results = [state_of(it) for it in _several(call.run(cf, *(it for _, it in pairs)))]
+        results = [state_of(it) for it in several(call.run(cf, *(it for _, it in pairs)))]
     attempts: list[Any]
     try:
         with cf.context(engine="inline"):
-            attempts = [it.numpy() for it in _several(call.run(cf, *operands))]
+            attempts = [it.numpy() for it in several(call.run(cf, *operands))]
     except CellfoldError as error:
         attempts = [problem_of(error)] * len(results)
     return spec.operation_passes_on_status([state for state, _ in pairs], attempts, results)
@@ -111,7 +100,8 @@ def compiles_to_itself(row: Row, draw: Draw, dtype: np.dtype | None = None) -> b
     function = functools.partial(call.run, cf)
     with cf.context(engine="inline"):
         return spec.operation_compiles_to_itself(
-            _answer(lambda: function(*operands)), _answer(lambda: cf.compile(function)(*operands))
+            answer_of(lambda: function(*operands)),
+            answer_of(lambda: cf.compile(function)(*operands)),
         )
 
 
@@ -151,6 +141,40 @@ def _sample_each(claim: RowClaim, rows: Sequence[Row], seed: int, cases: int) ->
     return Result("tested", f"{sum(counts)} cases")
 
 
+def _register_sized(family: Sequence[Row]) -> None:
+    def over(law: Law, method: str, scope: str, run: Any, *needs: Law, **bounds: Bound) -> None:
+        if rows := [row for row in family if {*needs} <= {*laws_of(row)} and law not in row.exempt]:
+            named = f"{', '.join(row.name for row in rows)}; {scope}"
+            obligation(law, method, named, **bounds)(functools.partial(run, rows))
+
+    over(
+        scale.no_size_is_special,
+        "z3",
+        "the public function down to the executor, but for checks of capacity; all sizes; "
+        "every dtype; each option, though not in every combination; ranks {ranks}",
+        ways_down.explore,
+        ranks=((3,), (1, 2, 4), (1, 2, 3, 4, 5, 6)),
+    )
+    over(
+        scale.size_changes_no_result,
+        "sweep",
+        "calls for each power of two that a size, or the work, is just past: {calls}; "
+        "sizes, dtypes, options, layouts, bands, local engines and compiling in turn",
+        sweeps.at_scale,
+        spec.operation_compiles_to_itself,
+        calls=({12: 2}, {12: 8, 16: 3, 20: 1}, dict.fromkeys((12, 13, 15, 16, 18, 20), 12)),
+    )
+    over(
+        spec.operation_gives_its_bits,
+        "sweep",
+        "rank 32, and {between} of the ranks from 7; special values; "
+        "dtypes, options, layouts, bands, local engines and compiling in turn",
+        sweeps.at_each_rank,
+        spec.operation_gives_its_bits,
+        between=(0, 2, 25),
+    )
+
+
 def register(family: Sequence[Row]) -> None:
     """One obligation for each generic law, and one for each row's own."""
     for law, claim, scope, cases in _GENERIC:
@@ -159,6 +183,7 @@ def register(family: Sequence[Row]) -> None:
             obligation(law, "hypothesis", named, cases=cases)(
                 functools.partial(_sample_each, claim, rows)
             )
+    _register_sized(family)
     for row in family:
         if row.bits_law:
             scope = f"{row.name}; {', '.join(map(str, row.dtypes))}; special values; {ANYHOW}"

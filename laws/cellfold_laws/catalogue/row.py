@@ -30,6 +30,8 @@ class Row:
     _: KW_ONLY
     shapes: st.SearchStrategy[Shape] | None = None
     """The shapes of the first operand, if the drawer cannot take just any."""
+    sized: Drawer | None = None
+    """Draws calls of any size from a `Sizes`, if the drawer keeps its own small."""
     bits_law: Law | None = None
     """A law of its own, `law(defined, result)`, to be tested on each result of generated calls."""
     laws: Sequence[str] = ()
@@ -47,6 +49,10 @@ class Row:
     @property
     def spec(self) -> Callable[..., Any] | None:
         return getattr(cellfold_spec, self.name, None)
+
+    @property
+    def sized_drawer(self) -> Drawer:
+        return self.sized or self.drawer
 
     def case(
         self, draw: Draw, care: Care = Care.VALID, dtype: np.dtype | None = None

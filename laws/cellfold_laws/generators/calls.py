@@ -133,6 +133,10 @@ def from_rank(lowest: int) -> Callable[[Drawer], Drawer]:
     return mark
 
 
+def lowest_rank(drawer: Drawer) -> int:
+    return _LOWEST_RANK.get(drawer, 0)
+
+
 @st.composite
 def calls(
     draw: Draw,
@@ -142,6 +146,6 @@ def calls(
     dtype: np.dtype = dtypes.FLOAT32,
 ) -> Call:
     drawer: Drawer = draw(st.sampled_from(drawers))
-    lowest = _LOWEST_RANK.get(drawer, 0) if care == Care.VALID else 0
+    lowest = lowest_rank(drawer) if care == Care.VALID else 0
     first = draw(shapes(range(lowest, 7))) if shape is None else shape
     return drawer(Pick(draw, care, dtype), first)

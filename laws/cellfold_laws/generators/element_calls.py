@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 from cellfold_laws.generators import layout_calls
 from cellfold_laws.generators.calls import Call, Care, Pick, from_rank, positional
 from cellfold_laws.generators.operands import sometimes
+from cellfold_laws.generators.sizes import Sizes
+from cellfold_spec.cells import changed
 from cellfold_spec.shapes import Shape
 
 ROUNDED_BY_HALVES = 2051
@@ -15,6 +17,8 @@ ROUNDED_BY_HALVES = 2051
 
 def partner(pick: Pick, shape: Shape) -> Shape:
     """A shape that broadcasts with this one. Either may be the one that is stretched."""
+    if isinstance(pick, Sizes):
+        return tuple(pick.among([shape, shape[1:], changed(shape, -1, 1)]))
     if sometimes(pick.draw, 3):
         return pick.operand(shape)
     larger = layout_calls.broadcast_to(Pick(pick.draw, Care.VALID), shape).facts["target"]

@@ -26,4 +26,30 @@ MUTANTS = [
         "(fused or frame.terms.extent > 4000) and floating",
         _LAWS,
     ),
+    Mutant(
+        "matmul_splits_long_sums",
+        "cellfold/ops/matmul.py",
+        '    x, y = operand("matmul", a), operand("matmul", b)\n',
+        '    x, y = operand("matmul", a), operand("matmul", b)\n'
+        "    if x.ndim == y.ndim == 2 and x.shape[1] == y.shape[0] > 5000:\n"
+        "        from cellfold.ops.layout import slice as cut\n"
+        "        runs = (0, 2500), (2500, x.shape[1] - 2500)\n"
+        "        p, q = (matmul(cut(x, 1, *it), cut(y, 0, *it), fused=fused) for it in runs)\n"
+        "        return p + q\n",
+        ("no_size_is_special",),
+    ),
+    Mutant(
+        "mean_counts_in_12_bits",
+        "cellfold/ops/normalize.py",
+        "return divide(total, terms)",
+        "return divide(total, terms & 4095)",
+        ("no_size_is_special",),
+    ),
+    Mutant(
+        "flip_skips_tall_tensors",
+        "cellfold/plan/layout.py",
+        "index_maps.flipped(shape, axis, point))",
+        "index_maps.flipped(shape, axis, point) if len(shape) < 30 else point)",
+        ("operation_gives_its_bits",),
+    ),
 ]

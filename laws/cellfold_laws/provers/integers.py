@@ -1,6 +1,7 @@
 """Integers and truth values that build Z3 formulas as ordinary Python code computes with them."""
 
 import contextlib
+import math
 import operator
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, Protocol
@@ -14,6 +15,7 @@ class Decider(Protocol):
 
     def branch(self, condition: Any) -> bool: ...
     def divide(self, dividend: "Int", divisor: "Int") -> tuple[Any, Any]: ...
+    def wraps(self, dividend: "Int", modulus: int) -> None: ...
     def value_of(self, number: "Int") -> int: ...
 
 
@@ -60,10 +62,19 @@ def truth(value: Any) -> "Bool":
     return value if isinstance(value, Bool) else _TRUTHS[bool(value)]
 
 
+_ROUNDINGS = {
+    **dict.fromkeys((operator.lt, operator.ge), math.ceil),
+    **dict.fromkeys((operator.le, operator.gt), math.floor),
+}
+"""The integer with which a comparison comes out as it does with a float."""
+
+
 def _binary(
     kind: Callable[[], type[Symbol]], function: Callable[..., Any], flip: bool = False
 ) -> Any:
     def method(self: Any, other: Any) -> Any:
+        if isinstance(other, float) and function in _ROUNDINGS and math.isfinite(other):
+            other = _ROUNDINGS[function](other)
         if not isinstance(other, Symbol) and not hasattr(other, "__index__"):
             return NotImplemented
         left, right = (lift(other), lift(self)) if flip else (lift(self), lift(other))
@@ -95,7 +106,10 @@ class _Number(Symbol):
 
 
 class Int(_Number):
+    """It passes for an `int`, so that `isinstance` hides no branch from it."""
+
     __slots__ = ()
+    __class__ = property(lambda _: int)
 
     def __neg__(self) -> Any:
         return 0 - self
@@ -111,6 +125,7 @@ class Int(_Number):
             return quotient, -remainder
         if isinstance(other, Symbol):
             return self.decider.divide(self, lift(other))
+        self.decider.wraps(self, other)
         return make(Int, operator.truediv, self, lift(other)), make(
             Int, operator.mod, self, lift(other)
         )
@@ -129,6 +144,20 @@ class Int(_Number):
 
     def __rmod__(self, other: Any) -> Any:
         return divmod(lift(other), self)[1]
+
+    def __lshift__(self, places: int) -> Any:
+        return self * (1 << operator.index(places))
+
+    def __rshift__(self, places: int) -> Any:
+        return self // (1 << operator.index(places))
+
+    def __and__(self, mask: Any) -> Any:
+        """Only with a mask that keeps the low bits, or clears them."""
+        if isinstance(mask, Symbol) or max(mask + 1, -mask).bit_count() != 1:
+            return NotImplemented
+        return self % (mask + 1) if mask >= 0 else self - self % -mask
+
+    __rand__ = __and__
 
 
 class Bool(_Number):

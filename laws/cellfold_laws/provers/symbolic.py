@@ -1,5 +1,7 @@
 """Prove a claim with Z3 by running it on symbolic integers, once along each path."""
 
+import functools
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -137,6 +139,9 @@ class Path(Given):
             self._quotients[key] = (*answer, dividend, divisor)
         return self._quotients[key][:2]
 
+    def wraps(self, dividend: Int, modulus: int) -> None:
+        """A division by a constant is a formula like any other."""
+
     def value_of(self, number: Int) -> int:
         if z3.is_int_value(simple := z3.simplify(number.term)):
             return int(simple.as_long())
@@ -146,14 +151,31 @@ class Path(Given):
                     return value
         raise Undecided(f"the code needs a plain integer for {number}, which has too many values")
 
-    def example(self, small: bool = False) -> dict[str, int] | None:
-        """Values that take this path, or None if there are none."""
-        for bound in (1, 2, 3, 8, 64, 1024, 2**16) if small else ():
-            within = truth(True)
-            for variable in self._variables.values():
-                within &= abs(variable) <= bound
+    def smallest(self) -> dict[str, int] | None:
+        """An example in which each value in turn is as near to 0 as Z3 can readily bring it."""
+        for bound in (2, 4, 64, 2**16):  # Sizes that are all modest are better than one huge one.
+            each = (abs(variable) <= bound for variable in self._variables.values())
+            within = functools.reduce(operator.and_, each, truth(True))
             if self._check(within, keep=True) == z3.sat:
                 break
+        else:
+            within = truth(True)
+        if (values := self.example()) is None:
+            return None
+        for name, variable in self._variables.items():
+            low, high = 0, abs(values[name])
+            while low < high:
+                bound = min(max(4 * low, 2), (low + high) // 2)
+                if self._check(within & (abs(variable) <= bound), keep=True) == z3.sat:
+                    values = self.example() or values
+                    high = abs(values[name])
+                else:
+                    low = bound + 1
+            within &= abs(variable) <= high
+        return values
+
+    def example(self) -> dict[str, int] | None:
+        """Values that take this path, or None if there are none."""
         if self._model is None:
             if (answer := self._check(truth(True), patient=True, keep=True)) == z3.unknown:
                 raise Undecided("Z3 could not tell whether a path is reachable")
@@ -215,7 +237,7 @@ def prove(claim: Callable[[Any], Any], witness: Witness | None = None) -> Result
         path = Symbol.decider = Path(pending.pop(), pending)
         try:
             failure = _follow(claim, path)
-            values = path.example(small=failure is not None)
+            values = path.example() if failure is None else path.smallest()
         except NotApplicable:
             continue
         except Undecided as why:

@@ -20,6 +20,7 @@ from cellfold_laws.provers.claims import Result, describe
 from cellfold_laws.verify.evidence import Evidence, Judgement
 from cellfold_laws.verify.inventory import Entry, all_obligations
 
+_TESTS = ("hypothesis", "sweep")
 _SECONDS = {"quick": 900, "default": 900, "deep": 7200}
 """The time-out behind the solvers' own limits. Only a hang should reach it."""
 
@@ -64,7 +65,7 @@ class _Process:
         if self.channel.poll():
             try:
                 result = self.channel.recv()
-                reusable = self.duty.method == "hypothesis" and result.verdict == "tested"
+                reusable = self.duty.method in _TESTS and result.verdict == "tested"
             except (EOFError, OSError):
                 self.process.join(5)
                 result = Result("inconclusive", f"its process died: {self.process.exitcode}")
@@ -94,7 +95,7 @@ def gather(
         while waiting or busy:
             while waiting and len(busy) < width:
                 duty = waiting.popleft()
-                shares = idle and duty.method == "hypothesis"
+                shares = idle and duty.method in _TESTS
                 busy.append(idle.pop() if shares else _Process(effort, seed))
                 busy[-1].begin(duty)
             connection.wait([process.channel for process in busy], timeout=1)

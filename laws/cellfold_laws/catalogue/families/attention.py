@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 import cellfold as cf
 from cellfold.base import dtypes
 from cellfold_laws.catalogue.row import Row
+from cellfold_laws.generators import sized_calls
 from cellfold_laws.generators.calls import Call, Pick, plain
 from cellfold_laws.generators.operands import shapes
 from cellfold_laws.mutants import Mutant
@@ -54,6 +55,7 @@ ROWS = [
         "With `r = sqrt(scale)`: `softmax((query * r) @ (key * r).T + mask) @ value`. "
         "The scale is `1 / sqrt(features)` unless given",
         shapes=shapes(range(2, 5), 40),
+        sized=sized_calls.attention,
         bits_law=spec.attention_is_its_formula,
         laws=[_PADDING],
         mutants=[

@@ -11,7 +11,7 @@ from cellfold.base import dtypes
 from cellfold_laws.catalogue.row import Row
 from cellfold_laws.generators.calls import Call, Pick, plain
 from cellfold_laws.obligations import Law
-from cellfold_spec import operations
+from cellfold_spec import operations, scale
 from cellfold_spec.shapes import Shape
 
 
@@ -33,7 +33,11 @@ def _from_values(name: str, pick: Pick, shape: Shape) -> Call:
 
 
 _NO_OPERAND: list[Law] = [operations.operation_passes_on_status]
-_NO_TRACE: list[Law] = [*_NO_OPERAND, operations.operation_compiles_to_itself]
+_NO_TRACE: list[Law] = [
+    *_NO_OPERAND,
+    operations.operation_compiles_to_itself,
+    scale.no_size_is_special,
+]
 
 ROWS = [
     Row(

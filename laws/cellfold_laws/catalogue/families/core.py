@@ -2,7 +2,7 @@
 
 from cellfold.base import dtypes
 from cellfold_laws.catalogue.row import Row
-from cellfold_laws.generators import program_calls
+from cellfold_laws.generators import program_calls, sized_calls
 from cellfold_laws.generators.operands import shapes
 from cellfold_spec import operations
 
@@ -34,6 +34,7 @@ ROWS = [
         dtypes.NUMBERS,
         "A fold for each cell",
         shapes=_FILLED,
+        sized=sized_calls.map_reduce,
         laws=["map_reduce_is_the_fold", "output_map_reaches_each_cell_once"],
         # Which dtypes go together is for the combiner to say.
         exempt=[operations.operation_refuses_as_defined],

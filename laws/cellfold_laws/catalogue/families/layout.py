@@ -2,7 +2,7 @@
 
 from cellfold.base import dtypes
 from cellfold_laws.catalogue.row import Row
-from cellfold_laws.generators import layout_calls
+from cellfold_laws.generators import layout_calls, sized_calls
 from cellfold_laws.generators.calls import Call, Drawer, Pick
 from cellfold_laws.generators.operands import sometimes
 from cellfold_spec.shapes import Shape
@@ -13,7 +13,8 @@ def _pad(pick: Pick, shape: Shape) -> Call:
 
 
 def _row(name: str, drawer: Drawer, summary: str, *laws: str) -> Row:
-    return Row(name, drawer, dtypes.ALL, summary, laws=["layout_keeps_bits", *laws])
+    sized = getattr(sized_calls, name, None)
+    return Row(name, drawer, dtypes.ALL, summary, sized=sized, laws=["layout_keeps_bits", *laws])
 
 
 ROWS = [

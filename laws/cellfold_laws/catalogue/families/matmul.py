@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from cellfold.base import dtypes
 from cellfold_laws.catalogue.row import Row
-from cellfold_laws.generators import products
+from cellfold_laws.generators import products, sized_calls
 from cellfold_laws.generators.calls import Call, Pick, plain
 from cellfold_spec.matmul import geometry
 from cellfold_spec.shapes import Shape
@@ -30,6 +30,7 @@ ROWS = [
         dtypes.NUMBERS,
         "`a @ b`, with NumPy's rules for vectors and batches",
         shapes=_UNUSED,
+        sized=sized_calls.matmul,
         laws=["batched_*", "rewrite_matmul"],
     ),
     Row(
@@ -38,6 +39,7 @@ ROWS = [
         dtypes.NUMBERS,
         "The gradients of `a @ b` for `a` and for `b`, given that of the product",
         shapes=_UNUSED,
+        sized=sized_calls.matmul_grads,
         laws=["batched_matmul_gradients", "rewrite_matmul_grads"],
     ),
 ]

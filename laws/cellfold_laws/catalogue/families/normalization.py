@@ -4,6 +4,7 @@ from typing import Any
 
 from cellfold.base import dtypes
 from cellfold_laws.catalogue.row import Row
+from cellfold_laws.generators import sized_calls
 from cellfold_laws.generators.calls import Call, Pick, from_rank, plain
 from cellfold_laws.mutants import Mutant
 from cellfold_spec import normalization as spec
@@ -59,12 +60,20 @@ def _group_norm(pick: Pick, shape: Shape) -> Call:
 
 
 ROWS = [
-    Row("mean", _mean, dtypes.FLOATS, "`sum(t) / count`", laws=["mean_*", _BATCH]),
+    Row(
+        "mean",
+        _mean,
+        dtypes.FLOATS,
+        "`sum(t) / count`",
+        sized=sized_calls.fold("mean", accumulator=[None, "float64"]),
+        laws=["mean_*", _BATCH],
+    ),
     Row(
         "var",
         _var,
         dtypes.FLOATS,
         "With `d = t - mean(t)`: `sum(d * d) / max(count - correction, 0)`",
+        sized=sized_calls.fold("var", accumulator=[None, "float64"], correction=[0, 1, 3]),
         bits_law=spec.var_takes_two_passes,
         mutants=[
             Mutant(
@@ -99,6 +108,7 @@ ROWS = [
         dtypes.FLOATS,
         "`layer_norm` of each group of channels in `[batch, channels, ...]`, "
         "with a weight and a bias for each channel",
+        sized=sized_calls.group_norm,
         bits_law=spec.group_norm_is_its_formula,
         mutants=[
             Mutant(

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import cellfold as cf
 from cellfold.base import dtypes
 from cellfold_laws.catalogue.row import Row
-from cellfold_laws.generators import element_calls
+from cellfold_laws.generators import element_calls, sized_calls
 from cellfold_laws.generators.calls import Call, Pick, from_rank, plain, positional
 from cellfold_laws.mutants import Mutant
 from cellfold_laws.obligations import property_test
@@ -48,7 +48,7 @@ def _(draw: Draw) -> bool:
 
 def _fold(name: str, takes: Sequence[np.dtype], summary: str) -> Row:
     drawer = from_rank(1)(lambda pick, shape: plain(name, shape, axis=pick.axis(shape)))
-    return Row(name, drawer, takes, summary, laws=_LAWS)
+    return Row(name, drawer, takes, summary, sized=sized_calls.fold(name), laws=_LAWS)
 
 
 ROWS = [
@@ -65,6 +65,7 @@ ROWS = [
         _sum,
         dtypes.NUMBERS,
         'The fold of `+` from +0.0. With `accumulator="float64"`, in float64 and rounded once',
+        sized=sized_calls.fold("sum", accumulator=[None, "float64", None]),
         laws=[*_LAWS, "wide_sum_rounds_once"],
         mutants=[
             Mutant(

@@ -1,11 +1,14 @@
 """What a call of shipped code came to, in the spec's terms."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
+
+import numpy as np
 
 import cellfold as cf
 from cellfold.base.errors import CellfoldError
-from cellfold_spec.law import Refusal
+from cellfold_spec.law import Refusal, Refused
+from cellfold_spec.operations import Answer
 from cellfold_spec.problems import Outcome, Problem
 from cellfold_spec.status import State
 
@@ -49,3 +52,17 @@ def outcome_of(attempt: Callable[[], Any]) -> Outcome:
     except CellfoldError as error:
         return problem_of(error)
     return tuple(getattr(result, "shape", result))
+
+
+def several(results: Any) -> Sequence[Any]:
+    return results if isinstance(results, tuple | list) else [results]
+
+
+def answer_of(attempt: Callable[..., Any], *arguments: Any) -> Answer:
+    """What an operation or its definition comes to."""
+    try:
+        return [np.asarray(result) for result in several(attempt(*arguments))]
+    except CellfoldError as error:
+        return refusal_of(error)
+    except Refused as error:
+        return error.refusal

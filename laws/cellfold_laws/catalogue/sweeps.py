@@ -1,0 +1,196 @@
+"""Run each row's operation on long axes, on many cells and at high ranks."""
+
+import functools
+import itertools
+import math
+import random
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+from unittest import mock
+
+import numpy as np
+
+import cellfold as cf
+import cellfold_spec
+from cellfold.engine import schedule
+from cellfold.ir.map_reduce import MapReduce
+from cellfold.plan.shapes import MAX_RANK
+from cellfold_laws.catalogue import plain_loops
+from cellfold_laws.catalogue.row import Row
+from cellfold_laws.generators.calls import Call, lowest_rank
+from cellfold_laws.generators.sizes import Sizes, operands_of
+from cellfold_laws.obligations.common.outcomes import answer_of
+from cellfold_laws.provers.claims import Result
+from cellfold_spec.cells import Array
+from cellfold_spec.law import Refusal
+from cellfold_spec.operations import Answer, operation_compiles_to_itself, operation_gives_its_bits
+from cellfold_spec.scale import size_changes_no_result
+
+
+def _column_major(x: Array) -> Array:
+    return np.asfortranarray(x) if x.ndim else x
+
+
+def _banded(x: Array) -> Any:
+    batch, _, height, _ = cf.bands.geometry_of(x.shape)
+    return cf.bands.split(x, cf.bands.image_plan(batch, height, 3)) if batch < 64 else cf.tensor(x)
+
+
+_HELD: dict[str, Callable[[Array], Any]] = {
+    "tensors": cf.tensor,
+    "column-major arrays": _column_major,
+    "arrays": np.asarray,
+    "banded tensors": _banded,
+    "reversed views": lambda x: np.flip(np.flip(x).copy()) if x.ndim else x,
+}
+_ENGINES = ("inline", "threads", "processes", "unsplit")
+
+
+class _Way(NamedTuple):
+    """All that may change no bit."""
+
+    engine: str
+    held: str
+    compiled: bool
+
+    def __str__(self) -> str:
+        return f"{'compiled' if self.compiled else 'eager'}, {self.engine}, on {self.held}"
+
+    def answer(self, call: Call, operands: Sequence[Array]) -> Answer:
+        """Work counts as long sooner than it really does, so that it is cut into many tasks."""
+        function = functools.partial(call.run, cf)
+        with cf.context(engine="inline"):
+            given = list(map(_HELD[self.held], operands))
+        if self.engine == "unsplit":
+            return answer_of(cf.compile(function) if self.compiled else function, *given)
+        with (
+            cf.context(engine=self.engine, workers=2, always_split=True),
+            mock.patch.object(
+                schedule, "LONGEST_TASK", max(x.size for x in operands) * 4e-10 + 1e-6
+            ),
+        ):
+            return answer_of(cf.compile(function) if self.compiled else function, *given)
+
+
+def _ways(row: Row, seed: int) -> Iterator[_Way]:
+    """The three lengths share no factor, so every combination comes round."""
+    compiles = (False, False, operation_compiles_to_itself not in row.exempt)
+    cycles = (itertools.cycle(it) for it in (_ENGINES, _HELD, compiles))
+    start = random.Random(f"{row.name} {seed}").randrange(60)
+    return itertools.islice(map(_Way, *cycles), start, None)
+
+
+def _traced(call: Call, dtype: np.dtype) -> Any:
+    kinds = [call.fixed.get(n, np.empty(0, dtype)).dtype for n in range(len(call.operands))]
+    hollow = (
+        np.broadcast_to(np.zeros((), it), shape)
+        for it, shape in zip(kinds, call.operands, strict=True)
+    )
+    return cf.trace(functools.partial(call.run, cf), *hollow)
+
+
+class _Form(NamedTuple):
+    row: Row
+    dtype: np.dtype
+    seed: int
+    turn: int
+    rank: int
+
+    def call(self, sizes: Mapping[str, int], others: int = 1) -> Call:
+        pick = Sizes(lambda name: sizes.get(name, others), *self[1:4])
+        return pick.call(self.row.sized_drawer, self.rank)
+
+    @property
+    def names(self) -> list[str]:
+        (pick := Sizes(lambda _: 1, *self[1:4])).call(self.row.sized_drawer, self.rank)
+        return list(pick.sizes)
+
+    def fits(self, sizes: Mapping[str, int], most: int) -> bool:
+        """Whether no loop nest has more turns than that, and no tensor more cells."""
+        try:
+            made = _traced(call := self.call(sizes), self.dtype).definitions
+        except cf.CellfoldError:
+            return False
+        loops = [it.operation.extents for it in made if isinstance(it.operation, MapReduce)]
+        shapes = (*call.operands, *loops, *(it.value.shape for it in made))
+        return max(map(math.prod, shapes)) <= most
+
+    def grown(self, sizes: Mapping[str, int], names: Sequence[str], most: int) -> Call:
+        """Take some sizes, in turn, just past their next power of two, for as long as that fits."""
+        for name in itertools.cycle(names):
+            larger = {**sizes, name: max(2 * sizes.get(name, 1) - 1, sizes.get(name, 1) + 1)}
+            if not self.fits(larger, most):
+                break
+            sizes = larger
+        return self.call(sizes)
+
+    def is_one_map(self) -> bool:
+        made = [it.operation for it in _traced(self.call({}, 2), self.dtype).definitions]
+        return len(made) < 2 and all(
+            isinstance(it, MapReduce) and not (it.reduction or it.copies) for it in made
+        )
+
+
+def _large_calls(row: Row, power: int, seed: int, count: int) -> Iterator[tuple[Call, np.dtype]]:
+    """Each size in turn is the long one, and then all share the work. The dtypes take turns.
+
+    The many functions of elements have their loops in common, so each gets one call.
+    """
+    rng, most = random.Random(f"{row.name} {power} {seed}"), 2 ** (power + 1) + 2**power // 4
+    kinds = itertools.cycle(rng.sample(list(row.dtypes), len(row.dtypes)))
+    first = _Form(row, row.dtypes[-1], seed, 0, max(lowest_rank(row.sized_drawer), 2))
+    places = rng.sample([*range(len(first.names)), None], len(first.names) + 1)
+    count = 1 if first.is_one_map() else min(count, max(len(places), len(row.dtypes)))
+    for turn, place in zip(range(count), itertools.cycle(places), strict=False):
+        form = first._replace(dtype=next(kinds), turn=turn + power)
+        names = rng.sample(form.names, len(form.names))
+        if place is None:
+            yield form.grown({}, names, 8 * most if len(names) > 2 else most), form.dtype
+        elif form.fits(long := {form.names[place % len(names)]: 2**power + 1}, 4 * most):
+            yield form.grown(long, [it for it in names if it not in long], most), form.dtype
+        else:
+            yield form.grown({}, list(long), most), form.dtype
+
+
+def at_scale(rows: Sequence[Row], seed: int, calls: Mapping[int, int]) -> Result:
+    """`calls` says how many to make of each row, at most, at each power of two."""
+    count = 0
+    for row in rows:
+        ways = _ways(row, seed)
+        for power, most in calls.items():
+            for call, dtype in _large_calls(row, power, seed, most):
+                count, way = count + 1, next(ways)
+                operands = operands_of(call, dtype, seed, "unit")
+                expected = plain_loops.results(_traced(call, dtype), operands)
+                given = way.answer(call, operands)
+                if isinstance(given, Refusal) or not all(
+                    map(size_changes_no_result, expected, given)
+                ):
+                    return Result(
+                        "refuted",
+                        f"{call.name} on {dtype} of {call.operands} with {call.facts}; {way}",
+                    )
+    return Result("tested", f"{count} cases")
+
+
+def _tall_call(form: _Form, rng: random.Random) -> Call:
+    """The first axis, the last two, and some between have an extent. The others are 1."""
+    axes = [0, *rng.sample(range(form.rank), min(3, form.rank)), form.rank - 2, form.rank - 1]
+    return form.call({f"extent {axis}": 2 for axis in axes})
+
+
+def at_each_rank(rows: Sequence[Row], seed: int, between: int) -> Result:
+    """Against the definition, with boundary values: at the highest rank, and at some below it."""
+    count = 0
+    for row in rows:
+        rng, ways = random.Random(f"{row.name} {seed}"), _ways(row, seed)
+        ranks = MAX_RANK, MAX_RANK, *rng.sample(range(7, MAX_RANK), between)
+        for turn, rank in enumerate(ranks):
+            form = _Form(row, rng.choice(row.dtypes), seed, turn, rank)
+            call, way = _tall_call(form, rng), next(ways)
+            operands = operands_of(call, form.dtype, seed, "a few special")
+            defined = answer_of(call.run, cellfold_spec, *operands)
+            if not operation_gives_its_bits(defined, way.answer(call, operands)):
+                return Result("refuted", f"{call} on {form.dtype}; {way}")
+            count += 1
+    return Result("tested", f"{count} cases")

@@ -1,0 +1,121 @@
+"""Explore, with Z3, each way from a row's public function down to the executor."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import cellfold as cf
+import cellfold_spec
+from cellfold.base import dtypes
+from cellfold_laws.catalogue.row import Row
+from cellfold_laws.generators.calls import Call, lowest_rank
+from cellfold_laws.generators.sizes import Sizes, operands_of, turns
+from cellfold_laws.obligations.common.outcomes import answer_of
+from cellfold_laws.obligations.joints.stand_ins import Hollow, down_to_the_executor, hollow_tensor
+from cellfold_laws.provers.claims import Result, describe
+from cellfold_laws.provers.symbolic import Path, Undecided
+from cellfold_laws.provers.ways import ways
+from cellfold_spec.scale import is_small, no_size_is_special
+from cellfold_spec.shapes import Shape
+
+_LARGEST = 2**40
+_MOST_ELEMENTS = 2**23
+"""Past this the definitions are too slow to say what a call should give."""
+
+
+class _HollowSizes(Sizes):
+    def indices(self, shape: Shape, low: int, high: int) -> Any:
+        return Hollow(shape, self.among([np.int64, np.int32]))
+
+    def mask(self, shape: Shape) -> Any:
+        return Hollow(shape, dtypes.BOOL)
+
+
+class _Form(NamedTuple):
+    """A call but for its sizes. The one that is named `thin` is 1, and the others 2 or more."""
+
+    row: Row
+    dtype: np.dtype
+    seed: int
+    turn: int
+    rank: int
+    thin: str = ""
+
+    def run_on_symbols(self, path: Path) -> None:
+        def size(name: str) -> Any:
+            return 1 if name == self.thin else path.integer(name, 2, _LARGEST)
+
+        call = _HollowSizes(size, *self[1:4]).call(self.row.sized_drawer, self.rank)
+        kinds = [
+            call.fixed[n].dtype if n in call.fixed else self.dtype
+            for n in range(len(call.operands))
+        ]
+        as_it_comes = (hollow_tensor, Hollow)[bool(self.thin)]
+        call.run(cf, *map(as_it_comes, call.operands, kinds))
+
+    def call(self, sizes: Mapping[str, int]) -> Call:
+        return Sizes(lambda name: sizes.get(name, 1), *self[1:4]).call(
+            self.row.sized_drawer, self.rank
+        )
+
+    def fault(self, sizes: Mapping[str, int]) -> str | None:
+        """Try the real code against the definition."""
+        if np.prod([*sizes.values()], dtype=float) > _MOST_ELEMENTS:
+            return None
+        call = self.call(sizes)
+        for mix in "unit", "zeros", "a few special":
+            operands = operands_of(call, self.dtype, self.seed, mix)
+            given = operands if self.thin else list(map(cf.tensor, operands))
+            with cf.context(engine="inline"):
+                defined = answer_of(call.run, cellfold_spec, *operands)
+                if not no_size_is_special({}, defined, answer_of(call.run, cf, *given)):
+                    return f"{call} differs from its definition, on {mix} {self.dtype} values"
+        return None
+
+
+def _forms(row: Row, seed: int, ranks: Sequence[int]) -> Iterator[_Form]:
+    """Each rank has a seed of its own, and so other combinations of options."""
+    possible = sorted({max(rank, lowest_rank(row.sized_drawer)) for rank in ranks})
+    for (number, dtype), rank in itertools.product(enumerate(row.dtypes), possible):
+        for turn, names in turns(row.sized_drawer, dtype, seed + rank, rank):
+            yield (form := _Form(row, dtype, seed + rank, turn, rank))
+            if turn == 0:
+                yield form._replace(thin=names[(seed + number) % len(names)])
+
+
+def _judge(form: _Form, sizes: Mapping[str, int], raised: BaseException | None) -> Result | None:
+    """The sizes that need not be large are first tried at 1, where the definition is quickest."""
+    thinned = {name: size for name, size in sizes.items() if not is_small({name: size})}
+    for tried in (thinned, sizes) if thinned else (sizes,):
+        if fault := form.fault(tried):
+            return Result("refuted", fault)
+    where = f"{form.row.name} of {form.dtype} with {sizes}"
+    if raised:
+        return Result("inconclusive", f"{where}: the symbolic run raised {describe(raised)}")
+    if thinned:
+        return Result("inconclusive", f"{where} goes a way that no small call tests")
+    return None
+
+
+def explore(rows: Sequence[Row], seed: int, ranks: Sequence[int]) -> Result:
+    """A form with one way needs no trial here: the laws of every operation sample that way."""
+    forms = [form for row in rows for form in _forms(row, seed, ranks)]
+    found = []
+    with down_to_the_executor(), cf.context(engine="inline", always_split=False):
+        for form in forms:
+            try:
+                found.append(list(ways(form.run_on_symbols)))
+            except Undecided as why:
+                return Result("inconclusive", f"{form.row.name}: {why}")
+    doubts = []
+    for form, own in zip(forms, found, strict=True):
+        if not own:
+            return Result("inconclusive", f"no sizes make a call of {form.row.name}")
+        for sizes, raised in own:
+            if (len(own) > 1 or raised) and (result := _judge(form, sizes, raised)):
+                if result.verdict == "refuted":
+                    return result
+                doubts.append(result)
+    return doubts[0] if doubts else Result("proved", f"{sum(map(len, found))} paths")

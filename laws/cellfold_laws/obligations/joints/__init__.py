@@ -1,0 +1,1 @@
+"""The code between the proved links, run on stand-ins for arrays whose sizes are symbols."""
