@@ -94,6 +94,22 @@ def test_a_loop_that_carries_a_variable_is_not_summarised():
         carries(0)
 
 
+def test_sampling_deals_every_option_before_any_again():
+    seen = []
+    sample(lambda draw: not seen.append((draw(st.integers(0, 6)), draw(st.booleans()))), 15, 3)
+    assert sorted(n for n, _ in seen[1:8]) == sorted(n for n, _ in seen[8:]) == list(range(7))
+    assert sum(flag for _, flag in seen) == 7
+
+
+def test_sampling_keeps_to_the_ranges_that_it_is_given():
+    def claim(draw):
+        n, x = draw(st.integers(-(2**40), -999)), draw(st.floats(0.5, 3, exclude_min=True))
+        finite, text = draw(st.floats(allow_nan=False, allow_infinity=False)), draw(st.text("ab"))
+        return -(2**40) <= n <= -999 and 0.5 < x <= 3 and finite - finite == 0 and "c" not in text
+
+    assert sample(claim, 200, 0) == ("tested", "200 cases")
+
+
 def test_sampling_shrinks_and_counts():
     assert sample(lambda draw: draw(st.integers(0), "n") < 50, 200, 0).detail.endswith("(n): 50")
     assert sample(lambda draw: draw(st.integers(0)) >= 0, 20, 0) == ("tested", "20 cases")

@@ -11,7 +11,7 @@ import cellfold as cf
 import cellfold_spec
 from cellfold.base import dtypes
 from cellfold.base.errors import CellfoldError
-from cellfold_laws.catalogue import sweeps, ways_down
+from cellfold_laws.catalogue import boundaries, sweeps, ways_down
 from cellfold_laws.catalogue.row import Row
 from cellfold_laws.generators.calls import Call, Care
 from cellfold_laws.generators.operands import ANYHOW, DTYPES, arrays, sometimes
@@ -183,6 +183,11 @@ def register(family: Sequence[Row]) -> None:
             obligation(law, "hypothesis", named, cases=cases)(
                 functools.partial(_sample_each, claim, rows)
             )
+    if rows := [row for row in family if spec.operation_gives_its_bits in laws_of(row)]:
+        scope = f"{', '.join(row.name for row in rows)}; each boundary value of each dtype"
+        obligation(spec.operation_gives_its_bits, "sweep", scope)(
+            functools.partial(boundaries.sweep_each, rows)
+        )
     _register_sized(family)
     for row in family:
         if row.bits_law:

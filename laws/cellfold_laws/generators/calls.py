@@ -9,7 +9,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from cellfold.base import dtypes
-from cellfold_laws.generators.operands import arrays, shapes, sometimes
+from cellfold_laws.generators.operands import among, arrays, shapes, sometimes
 from cellfold_laws.provers.sampling import Draw
 from cellfold_spec.cells import Array, changed
 from cellfold_spec.shapes import Shape
@@ -72,7 +72,7 @@ class Pick:
         return self.care != Care.VALID and sometimes(self.draw, 3)
 
     def among(self, options: Sequence[Any]) -> Any:
-        return self.draw(st.sampled_from(options))
+        return among(self.draw, options)
 
     def integer(self, low: int, high: int) -> Any:
         if self.strays():
@@ -145,7 +145,7 @@ def calls(
     shape: Shape | None = None,
     dtype: np.dtype = dtypes.FLOAT32,
 ) -> Call:
-    drawer: Drawer = draw(st.sampled_from(drawers))
+    drawer = among(draw, drawers)
     lowest = lowest_rank(drawer) if care == Care.VALID else 0
     first = draw(shapes(range(lowest, 7))) if shape is None else shape
     return drawer(Pick(draw, care, dtype), first)

@@ -6,6 +6,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from cellfold_laws.generators.layouts import laid_out
+from cellfold_laws.generators.operands import sometimes
 from cellfold_laws.generators.values import values
 from cellfold_laws.provers.sampling import Draw
 from cellfold_spec.arithmetic import FORMATS
@@ -42,6 +43,8 @@ def operands(
 def valid_shapes(draw: Draw, batch_axes: int = 3, least_rank: int = 1) -> tuple[Shape, Shape]:
     """Small pairs, with vectors, empty axes, and batches stretched on either side."""
     batch = draw(st.lists(_EXTENTS.filter(lambda extent: extent < 5), max_size=batch_axes))
+    if batch_axes and sometimes(draw, 8):
+        batch = draw(st.permutations([*batch, 2, *[1] * 7]))
     m, k, n = draw(st.tuples(_EXTENTS, _EXTENTS, _EXTENTS))
 
     def side(matrix: Shape, vector: Shape) -> Shape:

@@ -53,22 +53,29 @@ def matmul(pick: Pick, shape: Shape) -> Call:
 
 
 class Affine(NamedTuple):
-    """`(dot(weights, point) + shift) // divisor % extent`, which is always inside the axis."""
+    """`(dot(weights, point) + shift) // divisor % extent`, spelled in one of three ways."""
 
     weights: Shape
     shift: int
     divisor: int
     extent: int
+    spelling: int = 0
 
     def __call__(self, *point: Any) -> Any:
         total = sum(weight * at for weight, at in zip(self.weights, point, strict=True))
+        if self.spelling == 1:
+            return divmod(divmod(self.shift - -total, self.divisor)[0], self.extent)[1]
+        if self.spelling == 2:
+            quotient = (total - -self.shift) // self.divisor
+            return quotient - quotient // self.extent * self.extent
         return (total + self.shift) // self.divisor % self.extent
 
 
 def affine_map(pick: Pick, loops: int, shape: Shape) -> list[Affine]:
     def axis(extent: int) -> Affine:
         weights = tuple(pick.among([0, 1, 0, 2, -1]) for _ in range(loops))
-        return Affine(weights, pick.among([0, 1, -3]), pick.among([1, 1, 2, 3]), extent)
+        shift, divisor = pick.among([0, 1, -3]), pick.among([1, 1, 2, 3])
+        return Affine(weights, shift, divisor, extent, pick.among(range(3)))
 
     return [axis(max(extent, 1)) for extent in shape]
 

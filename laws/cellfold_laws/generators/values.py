@@ -15,6 +15,8 @@ Random = np.random.Generator
 
 def edges(dtype: np.dtype) -> Array:
     """A value of each kind with either sign: zeros, subnormals, limits, infinities and NaNs."""
+    if dtype.kind == "b":
+        return np.array([False, True])
     words = {*boundary_words.kinds(dtype.name), 256**dtype.itemsize - 1}  # A quiet NaN's payload.
     return np.array(sorted(words), f"u{dtype.itemsize}").view(dtype)
 

@@ -1,5 +1,6 @@
 """Obligations for `cellfold_spec.elementwise`."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -7,13 +8,14 @@ from hypothesis import strategies as st
 
 import cellfold as cf
 import cellfold_spec
+from cellfold.base import dtypes
 from cellfold.plan.elements import common_shape
 from cellfold.plan.index_maps import stretched
 from cellfold_laws.generators import calls, element_calls
 from cellfold_laws.generators.calls import Call, Care, Pick
 from cellfold_laws.generators.operands import ANYHOW, DTYPES, NUMBERS, shapes
 from cellfold_laws.generators.values import edges
-from cellfold_laws.obligations import crosshair_proof, property_test, z3_proof
+from cellfold_laws.obligations import crosshair_proof, obligation, property_test, z3_proof
 from cellfold_laws.obligations.common.call_tests import (
     FEW,
     counting,
@@ -21,6 +23,7 @@ from cellfold_laws.obligations.common.call_tests import (
     sample_bits,
     sample_outcomes,
 )
+from cellfold_laws.obligations.common.comparisons import Comparison, each, sweep
 from cellfold_laws.obligations.common.outcomes import error_of, refusal_of
 from cellfold_laws.obligations.common.plan_proofs import (
     SCOPE,
@@ -30,7 +33,7 @@ from cellfold_laws.obligations.common.plan_proofs import (
     call_with,
     prove_outcomes,
 )
-from cellfold_laws.provers.claims import Given
+from cellfold_laws.provers.claims import Given, Result
 from cellfold_laws.provers.sampling import Draw
 from cellfold_spec import elementwise as spec
 from cellfold_spec.cells import indices
@@ -119,18 +122,26 @@ sample_bits(spec.elementwise_bits, _OPERATORS, DTYPES, (30, 200, 3000))
 sample_bits(spec.elementwise_bits, element_calls.MAPS, NUMBERS, (10, 50, 1000))
 
 
-@property_test(
-    spec.elementwise_bits, "every operator on every pair of special values, by dtype", (2, 6, 6)
+@obligation(
+    spec.elementwise_bits,
+    "sweep",
+    "every operator on every pair of special values; {kinds} number dtypes",
+    kinds=(2, 6, 6),
 )
-def _(draw: Draw) -> bool:
-    values = edges(draw(NUMBERS, "dtype"))
-    pair, floating = (values, values[:, None]), values.dtype.kind != "i"
-    return all(
-        spec.elementwise_bits(*(np.asarray(getattr(on, name)(*xs)) for on in (cellfold_spec, cf)))
-        for names, xs in ((_UNARY, pair[:1]), (_BINARY, pair))
+def _(seed: int, kinds: int) -> Result:
+    comparisons = (
+        Comparison(
+            f"{name} on {dtype}",
+            *(functools.partial(getattr(on, name), *xs) for on in (cellfold_spec, cf)),
+        )
+        for dtype in dtypes.NUMBERS[:kinds]
+        for names, xs in (
+            (_UNARY, [edges(dtype)]),
+            (_BINARY, [edges(dtype), edges(dtype)[:, None]]),
+        )
         for name in names
-        if floating or name not in ("divide", "sqrt")
     )
+    return sweep(each(spec.elementwise_bits), comparisons)
 
 
 @property_test(spec.elementwise_never_casts, "every operator and pair of dtypes", (30, 200, 2000))

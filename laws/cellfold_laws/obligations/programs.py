@@ -3,6 +3,7 @@
 import functools
 import inspect
 import math
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -19,6 +20,7 @@ from cellfold_laws.generators.functions import Function, functions
 from cellfold_laws.generators.operands import (
     DTYPES,
     NUMBERS,
+    among,
     arrays,
     disguised,
     engine,
@@ -30,6 +32,7 @@ from cellfold_laws.obligations.common.call_tests import (
     sample_bits_on,
 )
 from cellfold_laws.obligations.common.outcomes import (
+    answer_of,
     error_of,
     refusal_of,
 )
@@ -39,11 +42,13 @@ from cellfold_laws.validation import validate
 from cellfold_laws.validation.concrete import spec_results
 from cellfold_spec import programs as spec
 from cellfold_spec.cells import Array, indices
-from cellfold_spec.law import assume
+from cellfold_spec.law import Refusal, assume
+from cellfold_spec.operations import operation_refuses_as_defined
 
 POLICIES: tuple[Policy, ...] = ("reuse", "allocate")
 _GENERATED = "generated functions of up to 8 operations, in float32"
 _SHAPES = shapes(range(4), 40).filter(lambda shape: 0 not in shape)
+_LOOPS = shapes(range(1, 4), 24).filter(all)
 
 
 sample_bits_on(
@@ -76,6 +81,36 @@ def _(draw: Draw) -> bool:
     reached = [out_map(*point) for point in indices(loops)]
     refused = error_of(lambda: cf.trace(function, np.zeros((), np.float32))) is not None
     return spec.output_map_reaches_each_cell_once(shape, reached, refused)
+
+
+@property_test(
+    operation_refuses_as_defined,
+    "map_reduce; maps that reach each end of an axis, and one past it",
+    (30, 100, 2000),
+)
+def _(draw: Draw) -> bool:
+    loops, period = draw(_LOOPS, "loops"), among(draw, (3, 4, 6))
+    (wrapped,) = program_calls.affine_map(Pick(draw, Care.VALID), len(loops), (period,))
+    weights = [among(draw, (0, 1, -1, 2)) for _ in range(len(loops) + 1)]
+    draw(st.just((wrapped, weights)), "an inner map, and weights for it and each counter")
+
+    def read(*point: Any) -> Any:
+        return sum(w * at for w, at in zip(weights, (wrapped(*point), *point), strict=True))
+
+    reached = [read(*point) for point in indices(loops)]
+    low, high = min(reached), max(reached)
+
+    def refusals(first: int, end: int) -> Iterator[Refusal | None]:
+        part, maps = np.zeros(end - first), [lambda *point: (read(*point) - first,)]
+        options: Any = {"combiner": operator.add, "initial": 0, "shape": loops, "maps": maps}
+        for attempt in (
+            lambda: spec.map_reduce([part], **options),
+            lambda: cf.trace(lambda x: cf.map_reduce([x], **options), part).results[0].shape,
+        ):
+            yield found if isinstance(found := answer_of(attempt), Refusal) else None
+
+    ends = (low, high + 1), (low + 1, high + 1), (low, high)
+    return all(operation_refuses_as_defined(*refusals(*it)) for it in ends)
 
 
 def _arrays(results: Sequence[Any]) -> list[Array]:
@@ -217,7 +252,7 @@ def _escapes() -> Iterator[Callable[[Any], Any]]:
     yield lambda x: cf.bands.split(x, 2)
 
 
-@property_test(spec.lowering_has_no_fallback, "8 ways to reach a traced tensor's values", (8, 8, 8))
+@property_test(spec.lowering_has_no_fallback, "8 ways to reach a traced tensor's values", (9, 9, 9))
 def _(draw: Draw) -> bool:
     function = draw(st.sampled_from(list(_escapes())), "function")
     error = error_of(lambda: cf.compile(function)(np.ones(3, np.float32)))

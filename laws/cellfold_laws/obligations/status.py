@@ -127,7 +127,7 @@ def _(draw: Draw) -> bool:
         tensor = cf.full(shape, 0.0)
         failed = (
             cf.reshape(tensor, (tensor.size + 1,)),
-            cf.flip(tensor, 7),
+            cf.flip(tensor, len(shape)),
             cf.full((*shape, -1), 0),
         )
     errors = [it.problem for it in failed if it.problem is not None]

@@ -9,18 +9,21 @@ from hypothesis import strategies
 from hypothesis.errors import FlakyFailure, HypothesisException, Unsatisfiable
 from hypothesis.stateful import RuleBasedStateMachine, run_state_machine_as_test
 
+from cellfold_laws.provers import dealing
 from cellfold_laws.provers.claims import Result, describe
 from cellfold_spec.law import NotApplicable
 
 Draw = Callable[..., Any]
 """`draw(strategy, label)`. What is drawn is shown in a counterexample."""
 
+PHASES = [hypothesis.Phase.generate, hypothesis.Phase.shrink]
+
 
 class _False(Exception):
     pass
 
 
-def settings(cases: int, **more: Any) -> hypothesis.settings:
+def settings(cases: int, seed: int, **more: Any) -> hypothesis.settings:
     """The same seed gives the same cases, however slow the machine is."""
     return hypothesis.settings(
         hypothesis.settings.get_profile("default"),
@@ -31,7 +34,8 @@ def settings(cases: int, **more: Any) -> hypothesis.settings:
         print_blob=False,
         report_multiple_bugs=False,
         suppress_health_check=list(hypothesis.HealthCheck),
-        phases=[hypothesis.Phase.generate, hypothesis.Phase.shrink],
+        phases=PHASES,
+        backend=dealing.backend(seed),
         **more,
     )
 
@@ -45,7 +49,7 @@ def sample(claim: Callable[[Draw], bool], cases: int, seed: int) -> Result:
     passed = 0
 
     @hypothesis.seed(seed)
-    @settings(cases)
+    @settings(cases, seed)
     @hypothesis.given(strategies.data())
     def test(data: strategies.DataObject) -> None:
         nonlocal passed
@@ -70,7 +74,7 @@ def explore(machine: type[RuleBasedStateMachine], cases: int, steps: int, seed: 
         return machine()
 
     def test() -> None:
-        chosen = settings(cases, stateful_step_count=steps)
+        chosen = settings(cases, seed, stateful_step_count=steps)
         run_state_machine_as_test(hypothesis.seed(seed)(fresh), settings=chosen)  # type: ignore[arg-type]
 
     return _outcome(test, lambda: runs)
