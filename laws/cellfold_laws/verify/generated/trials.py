@@ -171,9 +171,11 @@ class Court:
             near = near | self._reaching[(_KERNEL_CALL,)]
 
         def expense(duty: Duty) -> tuple[bool, float]:
-            """One that reaches little else is likely to be about this code."""
+            """One is likely to be about this file if it reaches parts of it that few others do."""
+            own = (it for it in self._runs[duty].reached if it[0] == mutant.file)
+            focus = 0.01 + math.fsum(1 / len(self._reaching[it]) for it in own)
             kills, misses = (self.history[mutant.file, duty, it] for it in (True, False))
-            chance = (kills + 0.3) / (kills + misses + 1) / math.sqrt(len(self._runs[duty].reached))
+            chance = (kills + 0.3) / (kills + misses + 1) * focus
             return duty not in self._reaching[place], (self._runs[duty].seconds + 0.1) / chance
 
         anywhere = (duty for duty, run in self._runs.items() if run.reached)
