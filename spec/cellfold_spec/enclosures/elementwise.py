@@ -1,0 +1,113 @@
+"""Adding, multiplying and dividing, element by element."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from cellfold_spec.enclosures import formulas, terms
+from cellfold_spec.enclosures.intervals import (
+    Array,
+    Enclosure,
+    Origin,
+    also,
+    anything,
+    grain_of,
+    instead,
+    terms_of,
+    widened,
+)
+from cellfold_spec.enclosures.rounding import Arithmetic, largest, rounded
+
+
+def negative(x: Enclosure) -> Enclosure:
+    low = -x.high
+    return replace(x, low=low, high=low if x.low is x.high else -x.low)
+
+
+def absolute(x: Enclosure) -> Enclosure:
+    return Enclosure(*formulas.magnitude_ends(x.ends), x.nan)
+
+
+def add(a: Enclosure, b: Enclosure, how: Arithmetic) -> Enclosure:
+    """`a + b`, regrouped in any way with the sums that `a` and `b` are."""
+    low, high = a.low + b.low, a.high + b.high
+    both, regrouping = terms.merged(terms_of(a), terms_of(b), how)
+    result = Enclosure(low, high, a.nan | b.nan, both)
+    if not (a.ordinary and b.ordinary):
+        result = _with_infinities(_with_infinities(result, a, b), b, a)
+    sharp = (low - a.low == b.low) & (low - b.low == a.low)
+    result = rounded(widened(result, regrouping), how, sharp, copied=a.only(0) | b.only(0))
+    return anything(result, (both.count > 2) & (both.mass > 2 * largest(how.accumulator)))
+
+
+def _with_infinities(result: Enclosure, a: Enclosure, b: Enclosure) -> Enclosure:
+    """Opposite infinities give NaN. Adding `-inf` masks, so a kernel may also skip the addition."""
+    result = replace(result, nan=result.nan | ((a.high == np.inf) & (b.low == -np.inf)))
+    result = also(result, a.only(np.inf) & (b.high > -np.inf), np.inf, np.inf)
+    return also(result, b.only(-np.inf), -np.inf, -np.inf)
+
+
+def subtract(a: Enclosure, b: Enclosure, how: Arithmetic) -> Enclosure:
+    return add(a, negative(b), how)
+
+
+def _is_a_scale(factor: Enclosure, shape: tuple[int, ...]) -> bool:
+    """Whether the factor is the same along some axis, so that it can be moved into a sum."""
+    repeats = 0 in np.asarray(factor.low).strides or math.prod(factor.shape) < math.prod(shape)
+    return repeats or len(shape) < 2 or 1 in shape
+
+
+def _is_sharp(a: Enclosure, b: Enclosure, product: Array) -> Array:
+    """Where float64 has room for all the digits of a product."""
+    if not (np.any(a.known) and np.any(b.known)):
+        return False
+    return abs(product) < grain_of(a) * grain_of(b) * 2.0**53
+
+
+def multiply(a: Enclosure, b: Enclosure, how: Arithmetic) -> Enclosure:
+    """`a * b`, where a scale may be moved to the terms of a sum."""
+    if a.low is a.high and b.low is b.high:
+        low = high = a.low * b.low
+    else:
+        low, high = formulas.product_ends(a.ends, b.ends)
+    origin = Origin.WEIGHTS if Origin.WEIGHTS in (a.origin, b.origin) else Origin.ANY
+    result = Enclosure(low, high, a.nan | b.nan, origin=origin)
+    for x, factor in ((a, b), (b, a)):
+        if not x.ordinary:
+            clash = (x.has(np.inf) | x.has(-np.inf)) & factor.has(0)
+            result = replace(result, nan=result.nan | clash)
+            result = also(result, clash & ~(x.known & factor.known), 0.0, 0.0)
+        if x.terms is not None and _is_a_scale(factor, result.shape):
+            moved, moving = terms.scaled(x.terms, factor, how)
+            longer = result.terms is None or np.max(moved.count, initial=0) > np.max(
+                result.terms.count, initial=0
+            )
+            result = replace(widened(result, moving), terms=moved if longer else result.terms)
+    copied = terms.is_power_of_two(a) | terms.is_power_of_two(b)
+    return rounded(result, how, _is_sharp(a, b, low), copied)
+
+
+def square(x: Enclosure, how: Arithmetic) -> Enclosure:
+    """Tighter than a product of two numbers, which might differ in sign."""
+    size = absolute(x)
+    return replace(multiply(size, size, how), nan=x.nan)
+
+
+def reciprocal(x: Enclosure, how: Arithmetic) -> Enclosure:
+    """A zero may have either sign, unless it ends an interval, whose sign it then takes."""
+    low, high = 1 / np.where(x.high == 0, -0.0, x.high), 1 / np.where(x.low == 0, 0.0, x.low)
+    result = also(Enclosure(low, high, x.nan), (x.low < 0) & (x.high > 0), -np.inf, np.inf)
+    return rounded(result, how, sharp=terms.is_power_of_two(x))
+
+
+def divide(a: Enclosure, b: Enclosure, how: Arithmetic) -> Enclosure:
+    """`a * (1 / b)`, which rounds twice, and so holds `a / b` too."""
+    inverse = reciprocal(b, how.inside)
+    if 0 in np.asarray(b.low).strides and not _is_a_scale(inverse, inverse.shape):
+        inverse = inverse.moved(lambda it: np.broadcast_to(it[_first_of_repeats(b)], b.shape))
+    return instead(multiply(a, inverse, how), a.only(0) & b.only(0), np.nan)
+
+
+def _first_of_repeats(x: Enclosure) -> tuple[slice, ...]:
+    return tuple(slice(None) if stride else slice(1) for stride in x.low.strides)
