@@ -12,7 +12,7 @@ from cellfold_laws.check.judging.findings import finding
 from cellfold_laws.check.judging.oracle import Oracle
 from cellfold_laws.check.options import CheckError, Options
 from cellfold_laws.check.report import Report
-from cellfold_laws.check.suites import suites
+from cellfold_laws.check.suites import Given, suites
 from cellfold_laws.check.targets.loading import Kernel, name_of, opened
 
 __all__ = ["CheckError", "Report", "assert_conforms", "check", "replay", "split"]
@@ -31,14 +31,18 @@ def split(flags: dict[str, Any]) -> tuple[dict[str, Any], Outputs]:
 def check(kernel: Kernel, *, progress: runner.Progress | None = None, **flags: Any) -> Report:
     """Checks a function, or a target named as on the command line. Every flag is a keyword.
 
-    Raises `CheckError` for a wrong flag or a target that cannot be loaded.
+    `reference` and `inputs` may be objects or names too. Raises `CheckError` for a wrong flag, or
+    for a target, a reference or a maker that cannot be loaded or run.
     """
     if not isinstance(kernel, str) and not callable(kernel):
         raise CheckError(f"the target must be a function or a name, not a {type(kernel).__name__}")
     given, outputs = split(flags)
     if given.get("fail_fast") and outputs.xfails_file is not None:
         raise CheckError("--fail-fast would stop at an accepted finding; drop it or --xfails-file")
-    report = runner.run(kernel, Options.parse(given), outputs.accepted(), progress)
+    problem = Given(given["reference"], given.get("inputs")) if "reference" in given else None
+    for name in given.keys() & {"reference", "inputs"}:
+        given[name] = name_of(given[name]) or getattr(given[name], "__qualname__", name)
+    report = runner.run(kernel, Options.parse(given), outputs.accepted(), progress, problem)
     outputs.finish(report, name_of(kernel))
     return report
 
@@ -68,7 +72,12 @@ def replay(case: Place, kernel: Kernel, **flags: Any) -> Report:
     oracle = Oracle.for_target(report.target, options)
     oracle.profiles = saved.profiles
     with opened(kernel, options) as target:
-        if not suites(target.abilities, Report(report.target, options)):
+        abilities = target.abilities
+        if saved.case.expected:
+            takes = not abilities.library or saved.case.op in abilities.operations
+        else:
+            takes = bool(suites(abilities, Report(report.target, options)))
+        if not takes:
             raise CheckError(f"{report.target} has no {saved.case.op} for {saved.case.dtype}")
         deadline = time.monotonic() + _REPLAY_SECONDS
         for _ in range(_REPLAYS):

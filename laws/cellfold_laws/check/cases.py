@@ -2,11 +2,15 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from cellfold_laws.check.formats import Array
+from cellfold_laws.check.invocation import Invocation
 from cellfold_laws.check.layouts import BufferView
 from cellfold_laws.reports.terminal import printable
+
+if TYPE_CHECKING:
+    from cellfold_laws.check.enclosing import Enclosed
 
 #: How a reply is judged.
 #:
@@ -16,7 +20,12 @@ from cellfold_laws.reports.terminal import printable
 #: - bits: the spec's bits.
 #: - refused: the input is bad.
 #: - free: any values, or a refusal; sound libraries disagree here.
-Rule = Literal["exact", "exact_or_refused", "bounded", "bits", "refused", "free"]
+#: - enclosed: inside the enclosure of a reference's result.
+#: - enclosed_or_refused: the same, but a refusal is as good an answer.
+Rule = Literal[
+    "exact", "exact_or_refused", "bounded", "bits", "refused", "free", "enclosed",
+    "enclosed_or_refused",
+]  # fmt: skip
 Status = Literal["ok", "refused", "unsupported", "crashed", "hung", "missing"]
 
 
@@ -31,7 +40,7 @@ class Node:
 
 @dataclass(frozen=True, eq=False)
 class KernelCall:
-    """One call of the target. Its result is that of the last node.
+    """One call of the target. Its result is that of the last node, or of its `invocation`.
 
     `refill` writes the buffers into those of the call before, and passes the same objects again.
     `span` is a range of the flattened result that every call of the case must give the same bits.
@@ -47,13 +56,36 @@ class KernelCall:
     refill: bool = False
     threads: int | None = None
     span: tuple[int, int] | None = None
+    invocation: Invocation | None = None
 
     @cached_property
     def dtype(self) -> str:
-        return str(self.buffers[0].dtype.name)
+        return self.invocation.dtype if self.invocation else str(self.buffers[0].dtype.name)
 
     def values(self) -> list[Array]:
         return [view.of(self.buffers[view.buffer]) for view in self.operands]
+
+
+@dataclass(frozen=True)
+class Expected:
+    """What a reference says of one call. It stays in the checker's process.
+
+    `bits` has the results for each profile, where the bits matter. `traits` are facts about the
+    reference and the values, from which a cause is guessed.
+    """
+
+    names: tuple[str, ...]
+    results: tuple["Enclosed", ...]
+    bits: dict[str, tuple[Array, ...]] = field(default_factory=dict)
+    traits: frozenset[str] = frozenset()
+
+
+class NoCase(Exception):
+    """A probe that cannot be built. `how` is one of the reasons in `coverage`."""
+
+    def __init__(self, how: str, why: str) -> None:
+        super().__init__(why)
+        self.how = how
 
 
 @dataclass(frozen=True)
@@ -67,6 +99,7 @@ class Case:
     law: str
     calls: tuple[KernelCall, ...]
     trait: str = ""
+    expected: dict[KernelCall, Expected] = field(default_factory=dict, compare=False)
 
     @property
     def dtype(self) -> str:

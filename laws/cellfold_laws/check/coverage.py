@@ -10,6 +10,8 @@ from cellfold_laws.check.xfail_cover import Xfails
 
 #: Why a case was not judged, or why there was none.
 DECLINED, MISSING, SLOW, MASKED, UNPLANNED = "declined", "missing", "slow", "masked", "unplanned"
+#: With a reference: it refuses the values, an operation has no rule, or the enclosure is too wide.
+INVALID, UNRULED, COARSE = "invalid", "unruled", "coarse"
 
 _LEVELS = {law.kind: law.level for law in LAWS.values()}
 _WHY = {
@@ -19,6 +21,9 @@ _WHY = {
     "--multiple-of or --max-extent, or record their cases with --write-xfails",
     DECLINED: "the target declined its cases",
     MISSING: "its cases have no reply",
+    INVALID: "the reference refuses its cases, or has no bits in cellfold for them",
+    UNRULED: "an operation has no rule",
+    COARSE: "the resolving power is too coarse; check the reference's layers one at a time",
 }
 _NO_THREADS = "the thread count cannot be varied for vectors, for a fork, or on one processor"
 

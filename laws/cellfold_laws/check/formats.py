@@ -40,15 +40,29 @@ FORMATS = {
 }
 DTYPES = tuple(name for name in FORMATS if name != "tf32")
 FLOATS = tuple(name for name in FORMATS if not name.startswith("int"))
+#: What the tensors of a reference may hold.
+TENSOR_DTYPES = (*DTYPES, "float8_e4m3fn", "float8_e5m2", "int16", "int8", "uint8", "bool")
 
 
 def numpy_dtype(name: str) -> np.dtype[Any]:
-    if name != "bfloat16":
+    if not name.startswith(("bfloat", "float8")):
         return np.dtype(name)
     import ml_dtypes  # Slow to load, and most targets' processes never need it.
 
-    bfloat16: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
-    return bfloat16
+    dtype: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name))
+    return dtype
+
+
+def limits_of(name: str) -> tuple[float, float]:
+    """Of a float dtype: the spacing at 1, and the greatest number."""
+    import ml_dtypes
+
+    limits = ml_dtypes.finfo(numpy_dtype(name))  # type: ignore[no-untyped-call]
+    return float(limits.eps), float(limits.max)
+
+
+def is_float(dtype: np.dtype[Any]) -> bool:
+    return dtype.kind not in "iub"
 
 
 def bits_of(array: Array) -> Array:

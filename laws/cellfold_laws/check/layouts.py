@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from cellfold_laws.check.formats import Array, Shape
+from cellfold_laws.check.formats import Array, Shape, is_float
 
 Step = tuple[str, dict[str, Any]]
 GUARD_CELLS = 32
@@ -159,7 +159,7 @@ def _axes(layout: str, rank: int) -> list[int]:
 
 def poison(dtype: np.dtype[Any]) -> float:
     """What lies around a view: a value that spoils any cell it reaches."""
-    return 0x5EADBEEF if dtype.kind == "i" else math.nan
+    return math.nan if is_float(dtype) else 0x5EADBEEF >> 8 * max(4 - dtype.itemsize, 0)
 
 
 def lay_out(values: Array, layout: str, buffer: int) -> tuple[Array, BufferView]:
@@ -168,9 +168,13 @@ def lay_out(values: Array, layout: str, buffer: int) -> tuple[Array, BufferView]
     Along an axis of stride 0 the view repeats one of the slices of `values`.
     """
     view = view_in(layout, values.shape, buffer)
+    return memory_for(values, view), view
+
+
+def memory_for(values: Array, view: BufferView) -> Array:
     memory = np.full(math.prod(view.parent) + GUARD_CELLS, poison(values.dtype), values.dtype)
     view.of(memory)[...] = values
-    return memory, view
+    return memory
 
 
 def lay_out_result(

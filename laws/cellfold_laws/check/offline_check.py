@@ -17,7 +17,7 @@ from cellfold_laws.check.operations_and_laws import LAWS, within
 from cellfold_laws.check.options import CheckError, Options, flag
 from cellfold_laws.check.probes.probe import FAR, Kind
 from cellfold_laws.check.report import Report, Skip
-from cellfold_laws.check.suites import note_plan, suites
+from cellfold_laws.check.suites import suites
 from cellfold_laws.check.targets.external_program import ABILITIES
 from cellfold_laws.check.xfail_cover import Xfails
 from cellfold_laws.usage import write_text
@@ -53,7 +53,7 @@ def _write(writer: vectors.Writer, options: Options) -> dict[str, Any]:
     cases, digests = [], {}
     for suite in suites(_ABILITIES, report):
         plan = [probe for probe in suite.plan() if math.prod(probe.size) <= _MOST_WORK]
-        note_plan(plan, suite.scope, report)
+        suite.note(plan, report)
         for probe in plan:
             case = probe.build()
             entry = {"ids": writer.add(case.calls), **encoding.encode(case, writer.store)}

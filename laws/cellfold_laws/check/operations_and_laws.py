@@ -12,6 +12,15 @@ ARITHMETIC = ("add", "subtract", "multiply", "divide")
 EXTREMES = ("max", "min")
 REDUCTIONS = ("sum", *EXTREMES)
 OPERATIONS = (*PRODUCTS, "matmul_grads", *LAYOUT_OPERATIONS, *REDUCTIONS, *ARITHMETIC, "chain")
+#: What a library is held to a PyTorch reference for. `problems/standard.py` has the references.
+_REFERENCED = (
+    "softmax", "log_softmax", "logsumexp", "layer_norm", "rms_norm", "group_norm", "var",
+    "attention", "causal_attention", "masked_attention", "column_attention", "conv1d", "conv2d",
+    "conv3d", "conv_transpose2d", "max_pool2d", "avg_pool2d", "cumsum", "gelu", "silu", "softplus",
+    "cross_entropy", "take", "scatter_add", "topk", "int8_matmul", "linear_gelu",
+)  # fmt: skip
+COMPILED = "compiled_"
+REFERENCED = (*_REFERENCED, *(COMPILED + name for name in _REFERENCED))
 #: The operations whose results may need rounding.
 ROUNDING = (*PRODUCTS, "matmul_grads", "sum", *ARITHMETIC)
 #: The operations that have an `axis` argument.
@@ -36,7 +45,7 @@ _ANY_CASE = (
     Law("no_crash", "A call returns or raises; it does not end the process or break the device."),
     Law("no_hang", "A call returns within the time-out."),
     Law("result_shape", "The result is an array of the right shape."),
-    Law("result_dtype", "The result has the dtype of the operands."),
+    Law("result_dtype", "The result has the dtype of the operands, or of the reference's."),
     Law("inputs_untouched", "Operands, and the memory around them, keep their bits."),
     Law("results_untouched", "A result keeps its bits through later calls."),
     Law("out_stays_in_bounds", "Nothing around `out` is written."),
@@ -87,6 +96,12 @@ _CORRECT = (
     Law("graph_equals_its_steps", "Operations built as one graph give what they give one by one.",
         "rewritten operations"),
 )  # fmt: skip
+_AGAINST_A_REFERENCE = (
+    Law("result_is_enclosed", "Each cell is one that a right kernel for the reference could give.",
+        "plain cases"),
+    Law("gradient_is_enclosed", "So is each cell of each gradient, under `--backward`.",
+        "gradients"),
+)  # fmt: skip
 _STABLE = (
     Law("same_bits_every_call", "The same call gives the same bits.", "repeats", "", "invariant"),
     Law("same_bits_among_rows", "A row's bits do not depend on the other rows.", "row counts", "",
@@ -101,7 +116,7 @@ _STABLE = (
         "the spec's bits", "", "bitwise"),
 )  # fmt: skip
 
-LAWS = {law.name: law for law in (*_ANY_CASE, *_CORRECT, *_STABLE)}
+LAWS = {law.name: law for law in (*_ANY_CASE, *_CORRECT, *_AGAINST_A_REFERENCE, *_STABLE)}
 
 
 def within(level: str, asked: str) -> bool:

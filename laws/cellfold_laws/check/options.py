@@ -4,11 +4,11 @@ import math
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, fields
-from typing import Any
+from typing import Any, NamedTuple
 
 from cellfold_laws.check.formats import DTYPES, FLOATS
 from cellfold_laws.check.layouts import FAMILIES
-from cellfold_laws.check.operations_and_laws import LEVELS, OPERATIONS
+from cellfold_laws.check.operations_and_laws import LEVELS, OPERATIONS, REFERENCED
 from cellfold_laws.usage import DEFAULT_SEED, EFFORTS, UsageError
 
 ARRAYS = ("numpy", "torch", "jax")
@@ -20,9 +20,21 @@ class CheckError(UsageError):
     """The check cannot start: a wrong option, or a target that cannot be loaded."""
 
 
+class Size(NamedTuple):
+    """What one size may be, or every size if it has no name. No `spans` allow any value."""
+
+    name: str
+    spans: tuple[tuple[int, int], ...] = ()
+    step: int = 1
+
+
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """Validated options. An empty tuple or None leaves the choice to the target."""
+    """Validated options. An empty tuple or None leaves the choice to the target.
+
+    With a reference, `size` also holds what `--multiple-of` says, and a word of `layouts` may be
+    for one operand, as `w=contiguous` is.
+    """
 
     op: tuple[str, ...] = ()
     dtype: tuple[str, ...] = ()
@@ -46,20 +58,36 @@ class Options:
     effort: str = "default"
     seed: int = DEFAULT_SEED
     budget: float | None = None
+    reference: str | None = None
+    inputs: str | None = None
+    size: tuple[Size, ...] = ()
+    max_shapes: int | None = None
+    finite: bool = False
+    range: tuple[tuple[str, float, float], ...] = ()
+    intermediate: str | None = None
+    ulps: int | None = None
+    backward: bool = False
 
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> "Options":
         """Reads options as typed on a command line, or as the Python values that they stand for."""
-        values = {}
+        values: dict[str, Any] = {}
+        readers = _READERS
+        if given.get("reference") is not None:
+            values["arrays"] = "torch"
+            readers = _READERS | {"multiple_of": _steps, "layouts": _layouts_by_operand}
         for name, value in given.items():
             if name not in _READERS:
                 raise CheckError(f"unknown option {name!r}; the options are {', '.join(NAMES)}")
             try:
                 if value is not None:
-                    values[name] = _READERS[name](value)
+                    values[name] = readers[name](value)
             except (TypeError, ValueError) as error:
                 raise CheckError(f"{flag(name)} {value!r}: {error}") from None
+        if "reference" in values:
+            values["size"] = values.get("size", ()) + values.pop("multiple_of", ())
         options = cls(**values)
+        options._require_one_kind_of_check()
         if any(options.fit(1, axis) > (options.max_extent or math.inf) for axis in "mkn"):
             raise CheckError(
                 "--max-extent leaves nothing that --min-extent and --multiple-of allow"
@@ -71,8 +99,27 @@ class Options:
             raise CheckError("--out-arg cannot go with --arrays jax, whose arrays are immutable")
         return options
 
+    def _require_one_kind_of_check(self) -> None:
+        if self.reference is not None:
+            if unused := [name for name in ("op", "ranks", "axes") if getattr(self, name)]:
+                raise CheckError(
+                    f"{flag(unused[0])} cannot go with --reference, which says what is computed"
+                )
+            if self.backward and (self.arrays == "numpy" or self.out_arg):
+                raise CheckError("--backward needs --arrays torch or jax, and no --out-arg")
+            return
+        has_its_own = self.op and set(self.op) <= set(REFERENCED)
+        for name in ("inputs", "backward") if has_its_own else _WITH_A_REFERENCE:
+            if getattr(self, name):
+                raise CheckError(f"{flag(name)} needs --reference")
+
     def to_json(self) -> dict[str, Any]:
-        return asdict(self) | {"multiple_of": dict(zip("mkn", self.multiple_of, strict=True))}
+        entry = asdict(self) | {"multiple_of": dict(zip("mkn", self.multiple_of, strict=True))}
+        entry["size"] = {s.name: [f"{a}-{b}" for a, b in s.spans] for s in self.size if s.spans}
+        entry["range"] = [f"{name}={low!r}:{high!r}" for name, low, high in self.range]
+        if self.reference is None:
+            return {k: v for k, v in entry.items() if v or k not in _WITH_A_REFERENCE}
+        return entry | {"multiple_of": {s.name: s.step for s in self.size if not s.spans}}
 
     def fit(self, extent: int, axes: str) -> int:
         """The nearest extent that the target takes on each of `axes`, which are m, k and n."""
@@ -91,6 +138,7 @@ class Options:
 
 
 NAMES = tuple(field.name for field in fields(Options))
+_WITH_A_REFERENCE = NAMES[NAMES.index("reference") :]
 
 
 def flag(name: str) -> str:
@@ -164,8 +212,59 @@ def _multiples(value: Any) -> tuple[int, ...]:
     return tuple(steps.values())
 
 
+def _by_name(value: Any) -> list[tuple[str, str]]:
+    """Each word with its name. In `w=a,b x=c`, `b` is for `w`; a word before any name has none."""
+    if isinstance(value, Mapping):
+        return [(str(name), word) for name, each in value.items() for word in _spelt(each)]
+    named = []
+    for part in value if isinstance(value, list | tuple) else [value]:
+        name = ""
+        for word in _words(re.sub(r"\s*([=:-])\s*", r"\1", str(part))):
+            if "=" in word:
+                name, _, word = word.partition("=")
+            named.append((name, word))
+    return named
+
+
+def _spelt(value: Any) -> list[str]:
+    if isinstance(value, range) and value.step == 1:
+        return [f"{value.start}-{value.stop - 1}"]
+    return _words(value) or [""]
+
+
+def _sizes(value: Any) -> tuple[Size, ...]:
+    spans: dict[str, list[tuple[int, int]]] = {}
+    for name, word in _by_name(value):
+        if not name or not (ends := re.fullmatch(r"(-?\d+)(?:(?:-|:|\.\.)(\d+))?", word)):
+            raise ValueError("expected such as width=64,128 or rows=1-4096")
+        first = int(ends[1])
+        spans.setdefault(name, []).append((first, _whole(first)(ends[2] or first)))
+    return tuple(Size(name, tuple(sorted(each))) for name, each in spans.items())
+
+
+def _steps(value: Any) -> tuple[Size, ...]:
+    return tuple(Size(name, step=_whole(1, 2**16)(word)) for name, word in _by_name(value))
+
+
+def _layouts_by_operand(value: Any) -> tuple[str, ...]:
+    words = (f"{name}={_one_of(FAMILIES)(word)}" for name, word in _by_name(value))
+    return tuple(dict.fromkeys(word.removeprefix("=") for word in words))
+
+
+def _ranges(value: Any) -> tuple[tuple[str, float, float], ...]:
+    if isinstance(value, Mapping):
+        value = {name: ":".join(_words(ends)) for name, ends in value.items()}
+    ranges = []
+    for name, word in _by_name(value):
+        low, colon, high = word.partition(":")
+        if not colon or not float(low or "-inf") <= float(high or "inf"):
+            raise ValueError("expected such as x=0:1, with the lower end first")
+        ranges.append((name, float(low or "-inf"), float(high or "inf")))
+    return tuple(ranges)
+
+
 _READERS: dict[str, Any] = {
-    "op": _some_of(OPERATIONS),
+    "op": _some_of((*OPERATIONS, *REFERENCED)),
     "dtype": _some_of(DTYPES),
     "arrays": _one_of(ARRAYS),
     "device": str,
@@ -187,4 +286,13 @@ _READERS: dict[str, Any] = {
     "effort": _one_of(EFFORTS),
     "seed": _whole(-(2**63), 2**64),
     "budget": _seconds,
+    "reference": str,
+    "inputs": str,
+    "size": _sizes,
+    "max_shapes": _whole(1),
+    "finite": bool,
+    "range": _ranges,
+    "intermediate": _one_of(FLOATS),
+    "ulps": _whole(1, 2**20),
+    "backward": bool,
 }

@@ -1,19 +1,21 @@
 """What a check found, what it left out, and the level and verdict that follow from those."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from cellfold_laws.check.cases import Case, Reply
-from cellfold_laws.check.coverage import DECLINED, MASKED, MISSING, SLOW, Coverage
+from cellfold_laws.check.coverage import COARSE, DECLINED, MASKED, MISSING, SLOW, UNRULED, Coverage
 from cellfold_laws.check.formats import FORMATS
+from cellfold_laws.check.judging import enclosed
+from cellfold_laws.check.judging.faults import Fault
 from cellfold_laws.check.judging.findings import Finding
-from cellfold_laws.check.judging.oracle import Fault
 from cellfold_laws.check.operations_and_laws import LAWS, LEVELS, PRODUCTS, within
 from cellfold_laws.check.options import Options
 from cellfold_laws.check.probes import arithmetic_traits
-from cellfold_laws.check.probes.probe import THREADS, Kind
+from cellfold_laws.check.probes.probe import PLAIN, THREADS, Kind
 from cellfold_laws.check.xfail_cover import Xfails, describe
 
 _NEARLY_ALL = 0.9
@@ -55,6 +57,8 @@ class Report:
     ruled_out: list[Skip] = field(default_factory=list)
     arithmetic: dict[str, str] = field(default_factory=dict)
     profiles: Sequence[str] = ()
+    #: For each operation and dtype with a reference, the least error that shows in any cell.
+    resolution: dict[tuple[str, str], float] = field(default_factory=dict)
     stale: list[str] = field(default_factory=list)
     seconds: float = 0.0
     xfails: Xfails = field(default_factory=Xfails)
@@ -110,7 +114,19 @@ class Report:
             coverage.tell(tells if self.library and case.op not in PRODUCTS else ())
         else:
             tally.judged += 1
-            coverage.tell(tells)
+            coverage.tell(self._resolved(case, frozenset(tells)) if case.expected else tells)
+
+    def _resolved(self, case: Case, tells: frozenset[Kind]) -> frozenset[Kind]:
+        """The kinds for which the enclosures are narrow enough."""
+        options, suite = self.options, (case.op, case.dtype)
+        if PLAIN in tells:
+            best = self.resolution.get(suite, math.inf)
+            self.resolution[suite] = min(best, enclosed.resolution(case))
+        declared = options.input_precision, options.accumulator, options.intermediate
+        untold = tells.intersection(self.coverage[suite].untold)
+        coarse = enclosed.too_coarse(case, untold, *declared)
+        self.coverage[suite].leave(coarse, COARSE)
+        return tells - coarse
 
     def leave(
         self, suite: tuple[str, str], law: str, tells: Collection[Kind], how: str, why: str
@@ -159,6 +175,10 @@ class Report:
                     kinds[LAWS[law].kind].append(tally)
             if missing := sum(t.unjudged[MISSING] for tallies in kinds.values() for t in tallies):
                 gaps.append(f"{op} {dtype}: {missing} cases have no reply")
+                continue
+            unruled = [t for tallies in kinds.values() for t in tallies if t.unjudged[UNRULED]]
+            if unruled:
+                gaps.append(f"{op} {dtype}: {unruled[0].reasons[UNRULED]}")
                 continue
             needed = [] if self.library and op not in PRODUCTS else filter(None, kinds)
             if untested := [kind for kind in needed if _untested(kinds[kind])]:

@@ -1,6 +1,7 @@
 """The checker's report as text, JSON, JUnit and Markdown."""
 
 import json
+import math
 import re
 import textwrap
 from typing import Any
@@ -25,6 +26,9 @@ def finding_text(finding: Finding) -> str:
 def arithmetic(report: Report) -> dict[str, str]:
     """The measured traits, and what was seen to move the bits."""
     described = dict(report.arithmetic)
+    for (op, dtype), share in report.resolution.items():
+        name = f"resolving power for {op} {dtype}" if report.library else "resolving power"
+        described[name] = f"an error of {share:.1e} of the largest result shows in any cell"
     moved = [f for f in (*report.findings, *report.beyond) if f.level == "invariant"]
     for op in dict.fromkeys(finding.op for finding in moved):
         kinds = dict.fromkeys(LAWS[finding.law].kind for finding in moved if finding.op == op)
@@ -85,6 +89,10 @@ def _entry(finding: Finding) -> dict[str, Any]:
     return {name: getattr(finding, name) for name in names} | {"case": finding.path}
 
 
+def _finite(number: float) -> float | None:
+    return number if math.isfinite(number) else None
+
+
 def as_json(report: Report) -> str:
     document = {
         "format": FORMAT,
@@ -98,6 +106,7 @@ def as_json(report: Report) -> str:
         "inconclusive": report.gaps(report.options.level),
         "stale_xfails": report.stale,
         "arithmetic": arithmetic(report),
+        "resolving_power": _finite(max(report.resolution.values(), default=math.inf)),
         "options": report.options.to_json(),
         "seconds": round(report.seconds, 2),
         **_run(report),

@@ -3,13 +3,14 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from cellfold_laws.check import probes
-from cellfold_laws.check.cases import Case, Reply
-from cellfold_laws.check.coverage import MASKED, SLOW
+from cellfold_laws.check.cases import Case, NoCase, Reply
+from cellfold_laws.check.coverage import INVALID, MASKED, SLOW, UNRULED
 from cellfold_laws.check.judging.findings import Finding, finding, finding_id
 from cellfold_laws.check.judging.oracle import Oracle
 from cellfold_laws.check.operations_and_laws import LAWS, within
@@ -18,7 +19,7 @@ from cellfold_laws.check.probes.arithmetic_traits import Trait
 from cellfold_laws.check.probes.probe import FAR, Probe
 from cellfold_laws.check.report import Report, Skip
 from cellfold_laws.check.shrinking import Failure, Investigation
-from cellfold_laws.check.suites import Suite, note_plan, suites
+from cellfold_laws.check.suites import AnySuite, Given, all_suites
 from cellfold_laws.check.targets.loading import Kernel, name_of, opened
 from cellfold_laws.check.targets.target import Target
 from cellfold_laws.check.time_budget import Pace
@@ -33,12 +34,15 @@ _PATIENCE = 8
 _COSTLY = {"crashed": 2, "hung": 4}
 _COSTLY_LAWS = {"crashed": "no_crash", "hung": "no_hang"}
 _MOST_COSTLY = 48
+#: A reference that refuses such input has ruled it out.
+_MAY_BE_INVALID = ("special_values_propagate", "operands_may_alias", "empty_axes_are_accepted")
 _TOO_SLOW = "too much for a target this slow; --budget and --timeout allow more"
 
 
 def run(
-    kernel: Kernel, options: Options, xfails: Xfails, progress: Progress | None = None
-) -> Report:
+    kernel: Kernel, options: Options, xfails: Xfails, progress: Progress | None = None,
+    given: Given | None = None,
+) -> Report:  # fmt: skip
     start = time.monotonic()
     name = name_of(kernel) or getattr(kernel, "__qualname__", type(kernel).__name__)
     oracle = Oracle.for_target(name, options)
@@ -47,11 +51,13 @@ def run(
         report = Report(name, options, abilities.library, abilities.versions, xfails=xfails)
         # Among a library's operations, one that always fails is a finding.
         past = _Past(callable=abilities.library and len(options.op) != 1)
-        for suite in suites(abilities, report):
-            _SuiteRun(target, oracle, report, suite, past).run(progress)
-            if options.fail_fast and report.findings:
-                report.ruled_out.append(Skip("all cases after the first finding", "--fail-fast"))
-                break
+        with closing(all_suites(abilities, report, given)) as each:
+            for suite in each:
+                _SuiteRun(target, oracle, report, suite, past).run(progress)
+                if options.fail_fast and report.findings:
+                    rest = Skip("all cases after the first finding", "--fail-fast")
+                    report.ruled_out.append(rest)
+                    break
     report.profiles, report.seconds = oracle.profiles, time.monotonic() - start
     return report
 
@@ -66,7 +72,7 @@ class _Past:
 
 class _SuiteRun:
     def __init__(
-        self, target: Target, oracle: Oracle, report: Report, suite: Suite, past: _Past
+        self, target: Target, oracle: Oracle, report: Report, suite: AnySuite, past: _Past
     ) -> None:
         self.target, self.oracle, self.report, self.past = target, oracle, report, past
         self.suite, self.scope, self.xfails = suite, suite.scope, report.xfails
@@ -78,10 +84,12 @@ class _SuiteRun:
         self.repeats: Counter[str] = Counter()
         self.hidden_by: dict[str, str] = {}
         self.costly = 0
+        #: The laws whose cases need a rule that there is not.
+        self.unruled: set[str] = set()
 
     def run(self, progress: Progress | None) -> None:
         plan = self.suite.plan()
-        note_plan(plan, self.scope, self.report)
+        self.suite.note(plan, self.report)
         title, done = " ".join(self.key), 0
         for batch in self.pace.batches(plan):
             self._run_batch(batch)
@@ -128,8 +136,18 @@ class _SuiteRun:
                     self._judge(probe, case, replies)
 
     def _case(self, probe: Probe) -> Case | None:
-        """None for one that would only repeat an accepted crash or hang."""
-        case = probe.build()
+        """None for one that would only repeat an accepted crash or hang, or cannot be built."""
+        start = time.monotonic()
+        try:
+            case = probe.build()
+        except NoCase as reason:
+            self._leave(probe, reason.how, str(reason))
+            self.unruled.update([probe.law] * (reason.how == UNRULED))
+            if reason.how == INVALID and probe.law in _MAY_BE_INVALID:
+                self.report.coverage[self.key].tell(probe.tells)
+            return None
+        if case.expected and self.pace.strict:  # Enclosing may take longer than the target does.
+            self.pace.spent += time.monotonic() - start
         for symptom, law in _COSTLY_LAWS.items():
             id_ = finding_id(*self.key, law)
             if self.report.expects(id_) and self.xfails.foresees(id_, symptom, case):
@@ -148,7 +166,7 @@ class _SuiteRun:
     def _wanted(self, probe: Probe) -> bool:
         """An accepted finding stops no law: its other cases may hold other faults."""
         report = self.report
-        if report.options.fail_fast and report.findings:
+        if (report.options.fail_fast and report.findings) or probe.law in self.unruled:
             return False
         if self.costly >= _MOST_COSTLY:
             self._leave(probe, MASKED, "the target crashed or hung too often to go on")

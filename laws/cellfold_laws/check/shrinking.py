@@ -5,11 +5,13 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from cellfold_laws.check.cases import Case, KernelCall
+from cellfold_laws.check.cases import Case, KernelCall, NoCase
+from cellfold_laws.check.judging.enclosed_causes import Passing
+from cellfold_laws.check.judging.faults import Fault
 from cellfold_laws.check.judging.findings import Finding, finding, finding_id
-from cellfold_laws.check.judging.oracle import Fault, Oracle
+from cellfold_laws.check.judging.oracle import Oracle
 from cellfold_laws.check.operations_and_laws import LAWS
-from cellfold_laws.check.probes.probe import Probe
+from cellfold_laws.check.probes.probe import Probe, Sized
 from cellfold_laws.check.targets.target import Target
 
 STATEFUL = "calls_are_independent"
@@ -60,11 +62,24 @@ class Investigation:
             return finding(least.case, least.fault, self.oracle)
         for suspect in (least, failure)[: 1 + (least is not failure)]:
             if fault := self._fails_afresh(suspect.case):
-                return finding(suspect.case, fault, self.oracle)
+                return finding(suspect.case, fault, self.oracle, "", self._passing(suspect.probe))
         stateful = finding_id(failure.case.op, failure.case.dtype, STATEFUL)
         if self.symptom in ("value", "refused") and self.known(stateful):
             return stateful
         return self._as_sequence(least, failure)
+
+    def _passing(self, probe: Probe) -> Passing:
+        """The nearest sizes, on each side, with which the case has no fault."""
+        deadline, passing = time.monotonic() + _SECONDS, []
+        for side in probe.nearby() if isinstance(probe, Sized) else ():
+            for name, value, other in side:
+                if time.monotonic() < deadline and (case := _built(other)):
+                    (replies,) = self.target.run([case], self.timeout)
+                    answered = all(reply.status == "ok" for reply in replies)
+                    if answered and not self.oracle.faults(case, replies):
+                        passing.append((name, value))
+                        break
+        return passing
 
     def _fails(self, case: Case, oracle: Oracle | None = None) -> Fault | None:
         (replies,) = self.target.run([case], self.timeout)
@@ -92,8 +107,7 @@ class Investigation:
                 if probe in self.tried:
                     continue
                 self.tried.add(probe)
-                case = probe.build()
-                if fault := self._fails(case):
+                if (case := _built(probe)) and (fault := self._fails(case)):
                     smaller = Failure(probe, case, fault)
                     if (into_known or not self.known(smaller.id)) and not self.excluded(smaller):
                         failure = smaller
@@ -105,7 +119,8 @@ class Investigation:
     def _as_sequence(self, least: Failure, failure: Failure) -> Finding:
         """The case passes alone, so it needs to be repeated, or needs some of the calls before."""
         self.deadline = time.monotonic() + 2 * _SECONDS
-        for case in dict.fromkeys((_barest(least.probe).build(), least.case, failure.case)):
+        barest = _built(_barest(least.probe)) or least.case
+        for case in dict.fromkeys((barest, least.case, failure.case)):
             start = time.monotonic()
             self._fails(case)
             times = min(_REPEATS / len(case.calls), 2 / (time.monotonic() - start))
@@ -144,6 +159,13 @@ class Investigation:
         if fault.law == case.law and LAWS[case.law].level == "correct":
             case, fault = replace(case, law=STATEFUL), replace(fault, law=STATEFUL)
         return finding(case, fault, self.oracle, note)
+
+
+def _built(probe: Probe) -> Case | None:
+    try:
+        return probe.build()
+    except NoCase:
+        return None
 
 
 def _barest(probe: Probe) -> Probe:

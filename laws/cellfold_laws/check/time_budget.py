@@ -10,6 +10,7 @@ import numpy as np
 from cellfold_laws.check.operations_and_laws import LAWS
 from cellfold_laws.check.probes.probe import Kind, Probe
 
+_OPENING = ("cells_are_exact", "result_is_enclosed")
 _ROUNDS = 5
 _BATCH = 32
 #: Seconds for one product, at worst: in a library's compiled loops, and in anything else.
@@ -40,7 +41,7 @@ class Pace:
         self.spent = 0.0
         self.first: float | None = None
         self.timed: dict[tuple[int, ...], float] = {}
-        self._sizes, self._times = np.empty((0, 4)), np.empty(0)
+        self._sizes, self._times = np.empty(0), np.empty(0)
         self.typical = 0.0
         self._slowest, self._too_much = 0.0, math.inf
         self.left: list[Probe] = []
@@ -57,7 +58,7 @@ class Pace:
             self._largest = max(self._largest, (math.prod(probe.size), seconds))
             if seconds < self.timed.get(probe.size, math.inf):
                 self.timed[probe.size] = seconds
-                self._sizes = np.vstack([self._sizes, probe.size])
+                self._sizes = np.vstack([self._sizes.reshape(-1, len(probe.size)), probe.size])
                 self._times = np.append(self._times, max(seconds, 1e-7))
         if 0 < len(self._times) < 200:
             self.typical = float(statistics.median(self._times[:15]))
@@ -93,7 +94,7 @@ class Pace:
         """Each round admits dearer probes than the last, and may use half of the time left."""
         given: Counter[str] = Counter()
         told: Counter[Kind] = Counter()
-        opening = sorted(plan, key=lambda p: (p.law != "cells_are_exact", math.prod(p.size)))[:2]
+        opening = sorted(plan, key=lambda p: (p.law not in _OPENING, math.prod(p.size)))[:2]
         yield from ([probe] for probe in opening)
         waiting = [probe for probe in plan if not any(probe is early for early in opening)]
         behind: list[Probe] = []

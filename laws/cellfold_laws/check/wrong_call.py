@@ -1,17 +1,11 @@
 """Tells a target that is being called wrongly from one that is wrong."""
 
-import math
-from collections.abc import Iterator, Sequence
-from itertools import product
+from collections.abc import Sequence
 
 from cellfold_laws.check.cases import Case, Reply
-from cellfold_laws.check.operations_and_laws import ALONG_AN_AXIS, PRODUCTS
+from cellfold_laws.check.operations_and_laws import ALONG_AN_AXIS
 from cellfold_laws.check.options import CheckError
-from cellfold_laws.check.probes.graph import Graph
-from cellfold_laws.check.probes.graph_steps import Move
-from cellfold_laws.check.probes.probe import PLAIN, Probe
-from cellfold_laws.check.probes.product import Product
-from cellfold_laws.check.suites import Suite
+from cellfold_laws.check.suites import AnySuite
 from cellfold_laws.check.targets.function import expected_call
 from cellfold_laws.check.targets.target import Target
 
@@ -26,10 +20,12 @@ def has_worked(case: Case, replies: Sequence[Reply]) -> bool:
     return full and case.calls[0].rule != "refused" and all(r.status == "ok" for r in replies)
 
 
-def require_callable(target: Target, name: str, suite: Suite, first: Reply, timeout: float) -> None:
+def require_callable(
+    target: Target, name: str, suite: AnySuite, first: Reply, timeout: float
+) -> None:
     """Raises unless the target answers one of the cases that a kernel is likeliest to take."""
     spent = 0
-    for probe in _likeliest(suite):
+    for probe in suite.likeliest():
         case = probe.build()
         (replies,) = target.run([case], timeout)
         if has_worked(case, replies) or replies[-1].status == "hung":
@@ -43,32 +39,16 @@ def require_callable(target: Target, name: str, suite: Suite, first: Reply, time
     others = ("jax", "torch") if any(w in first.message for w in _OF_JAX) else ("torch", "jax")
     flags = [f"--arrays {name}" for name in (*others, "numpy") if name != options.arrays]
     flags += ["--device", "--dtype", "--op", *["--axes"] * (op in ALONG_AN_AXIS), "--ranks"]
-    if target.abilities.blas:
+    if options.reference is not None:
+        how, flags = (
+            f" with the maker's arguments on {options.arrays} arrays",
+            [*flags[:3], "--size"],
+        )
+    elif target.abilities.blas:
         how, flags = " as a BLAS gemm", ["the name of a cblas_sgemm or an sgemm_"]
     elif target.abilities.library or name.startswith("exec:"):
         how, flags = "", flags[2 if target.abilities.library else 3 :]
     raise CheckError(
         f"cannot call {name}{how}: it fails on every {suite.scope.dtype} case, the first with "
         f"{first.message}; try {', '.join(flags)}"
-    )
-
-
-def _likeliest(suite: Suite) -> Iterator[Probe]:
-    """Contiguous operands of each rank: whole blocks first, and then small ones of any shape."""
-    scope = suite.scope
-    ranks = sorted(scope.ranks, key=lambda rank: (rank != 2, rank))
-    for side, rank in (*product((64, 256), ranks[:3]), *product((16, 128, 1024, 4, 1), ranks)):
-        probe: Probe | None
-        if scope.op == "chain":
-            break
-        if scope.op in PRODUCTS:
-            batch = (2,) * (rank - 2)
-            extents = min(side, 256), side, min(side, 256)
-            probe = Product(scope, *extents, batch, batch, "ab" * (rank == 1)).but()
-        else:
-            shape = (*(2,) * (rank - 2), min(side, 256), side)[-rank:]
-            probe = Graph(scope, shape, (Move(scope.op, -1, 0, side),)).but()
-        yield from [probe] if probe else []
-    yield from (
-        probe for probe in suite.plan() if PLAIN in probe.tells and math.prod(probe.size) < 2**16
     )

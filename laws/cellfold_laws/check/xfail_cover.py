@@ -44,6 +44,9 @@ def conditions(call: KernelCall) -> Conditions:
 def _extents(call: KernelCall) -> list[tuple[str, int]]:
     shapes = [view.shape for view in call.operands]
     named = [("extent", extent) for shape in shapes for extent in shape]
+    if call.invocation:
+        sizes = call.invocation.sizes.items()
+        return [*named, *((re.sub(r"\W", "", name).lower(), value) for name, value in sizes)]
     node = call.nodes[0]
     if node.op in (*PRODUCTS, "matmul_grads"):
         a, b = (shapes[i] for i in node.inputs[:2])
@@ -76,9 +79,9 @@ def _meets(call: KernelCall, wanted: Conditions) -> bool:
 
 
 def _conditions(call: KernelCall) -> Iterator[str]:
-    shapes, node = [view.shape for view in call.operands], call.nodes[0]
-    if node.op in (*PRODUCTS, "matmul_grads"):
-        shapes = [shapes[i][:-2] for i in node.inputs[:2]]
+    shapes = [view.shape for view in call.operands if call.nodes]
+    if call.nodes and call.nodes[0].op in (*PRODUCTS, "matmul_grads"):
+        shapes = [shapes[i][:-2] for i in call.nodes[0].inputs[:2]]
     yield from ["broadcast"] * (len(set(shapes)) > 1)
     for name, extent in _extents(call):
         yield from _of_extent(name, extent)
@@ -93,6 +96,7 @@ def _conditions(call: KernelCall) -> Iterator[str]:
             yield from (each for f, met in facts.items() if met for each in (f, f"{name}.{f}"))
     buffers = [view.buffer for view in (*call.operands, call.out) if view]
     yield from ["aliased"] * (len(set(buffers)) < len(buffers))
+    yield from ["backward"] * bool(call.invocation and call.invocation.cotangents)
     yield from ["invalid"] * (call.rule == "refused")
     yield from ["nonfinite"] * (not all(np.isfinite(widen(x)).all() for x in call.values()))
 

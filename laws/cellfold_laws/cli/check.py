@@ -27,6 +27,19 @@ TARGET_HELP = (
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("target", metavar="TARGET", help=TARGET_HELP)
     add_flags(parser)
+    each: dict[str, Any] = {"action": "append"}
+    switch: dict[str, Any] = {"action": "store_true", "default": None}
+
+    add = parser.add_argument_group("against a reference in PyTorch").add_argument
+    add("--reference", metavar="FILE.py:NAME", help="a function or module that says what it means")
+    add("--inputs", metavar="FILE.py:FUNC", help="makes the arguments (default: its get_inputs)")
+    add("--size", **each, metavar="NAME=VALUES", help="such as width=64,128 or rows=1-4096")
+    add("--max-shapes", metavar="N", help="for a kernel that is compiled or tuned for each shape")
+    add("--finite", **switch, help="send it no NaN or infinity")
+    add("--range", **each, metavar="NAME=LOW:HIGH", help="the values of a tensor, such as x=0:1")
+    add("--intermediate", metavar="FORMAT", help="what values may be rounded to between steps")
+    add("--ulps", metavar="N", help="the error of its exp, log, tanh and so on (default: 4)")
+    add("--backward", **switch, help="check its gradients too")
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -38,7 +51,11 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("how to call it").add_argument
     add("--op", **many, help=f"{', '.join(OPERATIONS)} (default: matmul; for a library, all)")
     add("--dtype", **many, help=f"{', '.join(DTYPES)} (default: float32; for a library, all)")
-    add("--arrays", choices=ARRAYS, help="what a function takes (default: numpy)")
+    add(
+        "--arrays",
+        choices=ARRAYS,
+        help="what a function takes (default: numpy; with a reference, torch)",
+    )
     add("--device", help="where the arrays live, such as cuda")
     add("--out-arg", **switch, help="call it as f(a, b, out=out)")
     add("--timeout", metavar="SECONDS", help="for one call, compiling included (default: 30)")
@@ -51,8 +68,8 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("what it takes").add_argument
     add("--ranks", **many, help="such as 2, or 1-3 (default: 1-5; for addmm, 2)")
     add("--axes", **many, help="the axes that it works along, such as -1 (default: all)")
-    add("--layouts", **many, help=f"{', '.join(FAMILIES)} (default: all)")
-    add("--multiple-of", **many, help="16 for every extent, or such as k=16,n=8")
+    add("--layouts", **many, help=f"{', '.join(FAMILIES)} (default: all), or such as w=contiguous")
+    add("--multiple-of", **many, help="16 for every extent, or such as k=16,n=8 or width=16")
     add("--min-extent", metavar="N", help="1 rules out empty axes")
     add("--max-extent", metavar="N", help="the longest axis")
     add("--no-broadcast", **switch, help="operands must have the same shape, or batch axes")

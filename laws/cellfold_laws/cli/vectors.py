@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     count = offline_check.write(
-        args.folder, Options.parse({name: vars(args)[name] for name in NAMES})
+        args.folder, Options.parse({name: vars(args).get(name) for name in NAMES})
     )
     show(f"wrote {count} calls to {args.folder / 'manifest.json'}, seed {args.seed}")
     show(f"when the replies are there, run: cellfold judge {shlex.quote(str(args.folder))}")

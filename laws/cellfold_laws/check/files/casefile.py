@@ -16,7 +16,8 @@ from cellfold_laws.check.judging.oracle import PROFILES
 from cellfold_laws.check.options import CheckError, Options
 from cellfold_laws.usage import write_bytes
 
-FORMAT = 1
+#: Format 2 adds calls of a kernel that has a reference. A case with none is still written as 1.
+FORMATS = (1, 2)
 _MOST_BYTES = 2**30
 
 
@@ -34,7 +35,12 @@ def save(path: Path, saved: Saved) -> None:
         members[name] = encoding.to_bytes(buffer)
         return name
 
-    description = {"format": FORMAT, "options": saved.options.to_json(), "profiles": saved.profiles}
+    version = FORMATS[bool(saved.case.expected)]
+    description = {
+        "format": version,
+        "options": saved.options.to_json(),
+        "profiles": saved.profiles,
+    }
     members["case"] = json.dumps(description | encoding.encode(saved.case, store)).encode()
     arrays = {name: np.frombuffer(data, np.uint8) for name, data in members.items()}
     archive = io.BytesIO()
@@ -49,11 +55,13 @@ def load(path: Path) -> Saved:
                 raise ValueError("it holds more than 1 GiB")
         with np.load(path, allow_pickle=False) as members:
             entry = json.loads(members["case"].tobytes())
-            if entry["format"] != FORMAT:
+            if entry["format"] not in FORMATS:
                 raise ValueError(
-                    f"it has format {entry['format']}, and this cellfold reads {FORMAT}"
+                    f"it has format {entry['format']}, and this cellfold reads 1 and 2"
                 )
             case = encoding.decode(entry, lambda name: members[name].tobytes())
+            if entry["format"] != FORMATS[bool(case.expected)]:
+                raise ValueError(f"it has format {entry['format']}, but the calls of another")
         profiles = tuple(profile for profile in PROFILES if profile in entry["profiles"])
         return Saved(case, Options.parse(entry["options"]), profiles or PROFILES)
     except OSError as error:

@@ -7,7 +7,8 @@ from typing import Any, get_args
 import numpy as np
 
 from cellfold_laws.check.cases import Case, KernelCall, Node, Rule
-from cellfold_laws.check.formats import DTYPES, Array, bits_of, numpy_dtype
+from cellfold_laws.check.files import invocations
+from cellfold_laws.check.formats import DTYPES, TENSOR_DTYPES, Array, bits_of, numpy_dtype
 from cellfold_laws.check.layouts import BufferView
 from cellfold_laws.check.operations_and_laws import LAWS, OPERATIONS
 from cellfold_laws.check.probes.arithmetic_traits import EXPERIMENTS
@@ -48,6 +49,7 @@ def encode(case: Case, store: Callable[[Array], str]) -> dict[str, Any]:
             **{
                 name: getattr(call, name) for name in ("rule", "cells", "refill", "threads", "span")
             },
+            **invocations.encode(call, case.expected.get(call), store),
         }
         for call in distinct
     ]
@@ -58,26 +60,35 @@ def encode(case: Case, store: Callable[[Array], str]) -> dict[str, Any]:
 def decode(entry: dict[str, Any], fetch: Callable[[str], bytes]) -> Case:
     calls = [_call(call, fetch) for call in entry["calls"]]
     _require(bool(entry["order"]), "it has no calls")
+    expected = {
+        call: invocations.expected(each["expected"], lambda n, dtype: from_bytes(fetch(n), dtype))
+        for call, each in zip(calls, entry["calls"], strict=True)
+        if call.invocation and call.rule != "free"
+    }
+    op = calls[-1].invocation.op if calls[-1].invocation else _among(entry["op"], OPERATIONS)
     return Case(
-        _among(entry["op"], OPERATIONS), _among(entry["law"], LAWS),
-        tuple(calls[i] for i in entry["order"]), _among(entry["trait"], ("", *EXPERIMENTS)),
+        op, _among(entry["law"], LAWS), tuple(calls[i] for i in entry["order"]),
+        _among(entry["trait"], ("", *EXPERIMENTS)), expected,
     )  # fmt: skip
 
 
 def _call(entry: dict[str, Any], fetch: Callable[[str], bytes]) -> KernelCall:
-    dtype = _among(entry["dtype"], DTYPES)
-    buffers = tuple(from_bytes(fetch(name), dtype) for name in entry["buffers"])
+    dtypes = entry.get("dtypes") or [_among(entry["dtype"], DTYPES)] * len(entry["buffers"])
+    stored = zip(entry["buffers"], dtypes, strict=True)
+    buffers = tuple(from_bytes(fetch(name), _among(kind, TENSOR_DTYPES)) for name, kind in stored)
+    invocation = invocations.invocation(entry, len(entry["operands"]))
     operands = tuple(_view(view, buffers) for view in entry["operands"])
     nodes = tuple(
         Node(_among(node["op"], OPERATIONS[:-1]), tuple(node["inputs"]), dict(node["arguments"]))
         for node in entry["nodes"]
     )
     earlier = all(0 <= i < len(operands) + n for n, node in enumerate(nodes) for i in node.inputs)
-    _require(bool(nodes and operands and earlier), "an operation has no inputs")
+    _require(bool((nodes or invocation) and operands and earlier), "an operation has no inputs")
     return KernelCall(
         buffers, operands, nodes, _among(entry["rule"], get_args(Rule)), int(entry["cells"]),
         entry["out"] and _view(entry["out"], buffers), bool(entry["refill"]),
         entry["threads"] and int(entry["threads"]), entry["span"] and tuple(entry["span"]),
+        invocation,
     )  # fmt: skip
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from cellfold_laws.check import report_formats
 from cellfold_laws.check.files import casefile, xfails
+from cellfold_laws.check.formats import DTYPES
 from cellfold_laws.check.options import CheckError
 from cellfold_laws.check.report import Report
 from cellfold_laws.check.xfail_cover import Xfails
@@ -71,7 +72,10 @@ class Outputs:
                 digest.update(buffer.tobytes())
             tag = digest.hexdigest()[:8]
             path = Path(self.save_dir, f"{stem}-{tag}-{finding.id.replace('/', '-')}.npz")
-            options = replace(report.options, op=(finding.op,), dtype=(finding.dtype,))
+            options = report.options
+            if options.reference is None:
+                dtypes = (finding.dtype,) if finding.dtype in DTYPES else ()
+                options = replace(options, op=(finding.op,), dtype=dtypes)
             try:
                 casefile.save(path, casefile.Saved(finding.case, options, finding.profiles))
             except CheckError as error:  # The finding is worth more than its file.

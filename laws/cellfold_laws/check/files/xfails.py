@@ -9,8 +9,8 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from cellfold_laws.check.coverage import MASKED
-from cellfold_laws.check.formats import DTYPES
-from cellfold_laws.check.operations_and_laws import LAWS, OPERATIONS, within
+from cellfold_laws.check.formats import TENSOR_DTYPES
+from cellfold_laws.check.operations_and_laws import LAWS, OPERATIONS, REFERENCED, within
 from cellfold_laws.check.options import CheckError
 from cellfold_laws.check.report import Report
 from cellfold_laws.check.xfail_cover import Cover, Xfails, describe
@@ -57,28 +57,23 @@ def _state(id_: str, report: Report) -> str:
     return _PASSES if checked else "not checked"
 
 
-def _is_id(text: str) -> bool:
-    parts = text.split("/")
-    return len(parts) == 3 and parts[0] in OPERATIONS and parts[1] in DTYPES and parts[2] in LAWS
-
-
-def _why_not_an_id(text: str) -> str:
-    if len(parts := text.split("/")) == 3:
-        for part, known in zip(parts, (OPERATIONS, DTYPES, LAWS), strict=True):
-            if part not in known:
-                near = "".join(f"; did you mean {x}?" for x in get_close_matches(part, known, 1))
-                return f"{part} is unknown{near}"
-    return "not an id, which reads OP/DTYPE/LAW"
+def _why_not_an_id(text: str, report: Report) -> str | None:
+    """A kernel that has a reference goes by its own name, and kernels may share a file."""
+    if len(parts := text.split("/")) != 3:
+        return "not an id, which reads OP/DTYPE/LAW"
+    ops = parts[:1] if report.options.reference else (*OPERATIONS, *REFERENCED)
+    for part, known in zip(parts, (ops, TENSOR_DTYPES, LAWS), strict=True):
+        if part not in known:
+            near = "".join(f"; did you mean {x}?" for x in get_close_matches(part, known, 1))
+            return f"{part} is unknown{near}"
+    return None
 
 
 def note_stale(lines: list[str], report: Report) -> None:
     """Notes the lines that excuse nothing."""
     listed = dict.fromkeys(filter(None, map(id_in, lines)))
     for id_ in (id_ for id_ in listed if not report.has(id_)):
-        if not _is_id(id_):
-            report.stale.append(f"{id_}: {_why_not_an_id(id_)}")
-        else:
-            report.stale.append(f"{id_}: {_state(id_, report)}")
+        report.stale.append(f"{id_}: {_why_not_an_id(id_, report) or _state(id_, report)}")
 
 
 def updated(lines: list[str], report: Report) -> list[str]:
@@ -86,7 +81,7 @@ def updated(lines: list[str], report: Report) -> list[str]:
     kept = [
         line
         for line, id_ in zip(lines, map(id_in, lines), strict=True)
-        if not (_is_id(id_) and _state(id_, report) == _PASSES and not report.has(id_))
+        if _why_not_an_id(id_, report) or _state(id_, report) != _PASSES or report.has(id_)
     ]
     while kept and not kept[-1].strip():
         kept.pop()

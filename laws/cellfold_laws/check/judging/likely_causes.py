@@ -8,7 +8,8 @@ import numpy as np
 
 from cellfold_laws.check.cases import Case, KernelCall
 from cellfold_laws.check.formats import FORMATS, Array, differing_bits, narrow, widen
-from cellfold_laws.check.judging.oracle import Cells, Fault
+from cellfold_laws.check.judging.enclosed_causes import Passing, causes
+from cellfold_laws.check.judging.faults import Cells, Fault
 from cellfold_laws.check.judging.reference import CLOSED_FORMS
 from cellfold_laws.check.layouts import BufferView, row_major
 from cellfold_laws.check.operations_and_laws import ALONG_AN_AXIS, LAWS, PRODUCTS, REDUCTIONS
@@ -23,8 +24,12 @@ _BY_LAW = {
 }
 
 
-def likely_cause(case: Case, fault: Fault) -> str | None:
+def likely_cause(case: Case, fault: Fault, passing: Passing) -> str | None:
     call, law = case.calls[fault.call], LAWS[fault.law]
+    if call in case.expected:
+        with np.errstate(all="ignore"):
+            guesses = causes(call, case.expected[call], fault, passing)
+            return _BY_LAW.get(fault.law) or next(guesses, None)
     if fault.symptom == "accepted":
         return f"the arguments are not checked; if meant, say {law.flag}"
     if fault.symptom == "refused" and "numpy.ndarray" in fault.text:

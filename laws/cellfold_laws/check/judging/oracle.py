@@ -1,44 +1,21 @@
 """Judges the replies to a case."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from cellfold_laws.check.cases import Case, KernelCall, Reply
+from cellfold_laws.check.cases import Case, Expected, KernelCall, Reply
 from cellfold_laws.check.formats import DTYPES, Array, Precision, differing_bits, narrow, widen
-from cellfold_laws.check.judging import carried_error, tolerance
+from cellfold_laws.check.judging import carried_error, enclosed, tolerance
+from cellfold_laws.check.judging.faults import Cells, Fault, describe, index, show
 from cellfold_laws.check.judging.reference import CLOSED_FORMS, Reference
 from cellfold_laws.check.operations_and_laws import ARITHMETIC, LAWS, OPERATIONS, PRODUCTS
 from cellfold_laws.check.options import Options
 
 PROFILES = ("plain", "fused")
-
-
-@dataclass(frozen=True)
-class Cells:
-    """A result beside what was expected of it, in one dtype."""
-
-    got: Array
-    expected: Array
-    wrong: Array
-
-
-@dataclass(frozen=True)
-class Fault:
-    """What call number `call` did wrong. Shrinking keeps the `symptom`, but may change the law."""
-
-    law: str
-    symptom: str
-    text: str
-    call: int = 0
-    cells: Cells | None = None
-
-    @property
-    def spoils_the_case(self) -> bool:
-        """A wrong dtype or a stray write leaves the values to be judged."""
-        return self.symptom != "dtype" and self.symptom not in LAWS
 
 
 @dataclass
@@ -91,20 +68,32 @@ class Oracle:
         law = case.law
         if LAWS[law].level == "invariant":
             law = "rounding_is_bounded" if call.rule == "bounded" else "cells_are_exact"
+            law = "result_is_enclosed" if call.invocation else law
         if reply.status in ("crashed", "hung"):
             law = "no_crash" if reply.status == "crashed" else "no_hang"
             yield Fault(law, reply.status, reply.message)
-        elif reply.status == "refused" and call.rule in ("exact", "bounded", "bits"):
+        elif reply.status == "refused" and call.rule in ("exact", "bounded", "bits", "enclosed"):
             yield Fault(law, "refused", f"valid input was refused: {reply.message}")
         elif reply.status == "ok" and call.rule == "refused":
             shapes = " and ".join(str(result.shape) for result in reply.results)
             yield Fault(law, "accepted", f"bad input was accepted, giving shape {shapes}")
+        elif reply.status == "ok" and call in case.expected:
+            yield from self._of_enclosed(law, case.expected[call], reply.results)
         elif reply.status == "ok" and call.rule != "free":
             if case.op in self.screened and call.rule != "bits":
                 screen = replace(self, reference=CLOSED_FORMS)
                 if not any(screen._of_results(law, call, reply.results)):
                     return
             yield from self._of_results(law, call, reply.results)
+
+    def _of_enclosed(
+        self, law: str, expected: Expected, results: Sequence[Array]
+    ) -> Iterator[Fault]:
+        of_values = "result_is_enclosed" if expected.bits else law
+        faults = list(enclosed.faults(of_values, expected, results, self.options.arrays))
+        yield from faults
+        if expected.bits and not faults:
+            yield from self._of_bits(law, expected.bits.get, results)
 
     def _of_results(self, law: str, call: KernelCall, results: Sequence[Array]) -> Iterator[Fault]:
         operands = [widen(operand) for operand in call.values()]
@@ -126,7 +115,8 @@ class Oracle:
                 if call.rule == "bits" or result.dtype.name not in DTYPES:
                     return
         if call.rule == "bits":
-            yield from self._of_bits(law, call, results)
+            bits = partial(self.reference.bits, call.nodes, call.values())
+            yield from self._of_bits(law, lambda profile: bits(profile == "fused"), results)
             return
         bounds: Sequence[Array | None] = [None] * len(results)
         if call.rule == "bounded":
@@ -151,10 +141,12 @@ class Oracle:
         how = "rounding" if call.nodes[-1].op in ARITHMETIC else "order of summation"
         return wrong, f"; no {how} is off by more than {allowed:.3g} there"
 
-    def _of_bits(self, law: str, call: KernelCall, results: Sequence[Array]) -> Iterator[Fault]:
+    def _of_bits(
+        self, law: str, bits: Callable[[str], Sequence[Array] | None], results: Sequence[Array]
+    ) -> Iterator[Fault]:
         misses: dict[str, Cells] = {}
         for profile in self.profiles:
-            expected = self.reference.bits(call.nodes, call.values(), profile == "fused")
+            expected = bits(profile)
             if expected is None:
                 misses[profile] = Cells(results[0], results[0], np.array(False))
             for got, right in zip(results, expected or (), strict=False):
@@ -182,12 +174,14 @@ def _moved_bits(case: Case, replies: Sequence[Reply]) -> Iterator[Fault]:
     for number, start, results in parts[1:]:
         for first, result in zip(parts[0][2], results, strict=False):
             before, now = shared(parts[0][0], first), shared(number, result)
+            if case.calls[number].invocation:  # Its later calls may have only the first rows.
+                before = before[: now.size]
             if (before.shape, before.dtype) != (now.shape, now.dtype):
                 continue
             if (wrong := differing_bits(before, now)).any():
                 i = int(wrong.argmax())
-                here = _index(np.unravel_index(start + i, result.shape))
-                there = _index(np.unravel_index(parts[0][1] + i, first.shape))
+                here = index(np.unravel_index(start + i, result.shape))
+                there = index(np.unravel_index(parts[0][1] + i, first.shape))
                 text = (
                     f"cell {here} of call {number + 1} is {show(now[i])}, but the same sum in cell "
                     f"{there} of call {parts[0][0] + 1} is {show(before[i])}; {wrong.sum()} of "
@@ -195,21 +189,3 @@ def _moved_bits(case: Case, replies: Sequence[Reply]) -> Iterator[Fault]:
                 )
                 yield Fault(case.law, "moved", text, number)
                 return
-
-
-def _index(index: Sequence[np.integer]) -> str:
-    return str([int(i) for i in index])
-
-
-def show(value: np.generic) -> str:
-    """A value with its bits."""
-    word = int.from_bytes(value.tobytes(), "little" if np.little_endian else "big")
-    return f"{value!s} (0x{word:0{2 * value.itemsize}x})"
-
-
-def describe(cells: Cells) -> str:
-    at = np.unravel_index(int(cells.wrong.argmax()), cells.wrong.shape)
-    return (
-        f"cell {_index(at)} is {show(cells.got[at])}, expected {show(cells.expected[at])}; "
-        f"{cells.wrong.sum()} of {cells.wrong.size} cells differ"
-    )

@@ -1,6 +1,6 @@
 """JAX. Views and operations are traced into one function, so that XLA can rewrite them together."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -10,6 +10,7 @@ import numpy as np
 from cellfold_laws.check.cases import KernelCall
 from cellfold_laws.check.formats import Array
 from cellfold_laws.check.libraries.array_api import ArrayApi
+from cellfold_laws.check.libraries.jax_kernels import KERNELS
 from cellfold_laws.check.libraries.library import index
 
 
@@ -22,7 +23,10 @@ class Adapter(ArrayApi):
         self.device = None
 
     def operations(self) -> tuple[str, ...]:
-        return (*super().operations(), "matmul_grads")
+        return (*super().operations(), "matmul_grads", *KERNELS)
+
+    def kernel(self, op: str) -> Callable[..., Any]:
+        return KERNELS[op]  # type: ignore[no-any-return]
 
     def use(self, device: str) -> None:
         kind, _, number = device.partition(":")

@@ -1,7 +1,7 @@
 """What an adapter provides. An operation is a method of the same name; one left out is lacking."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -25,6 +25,10 @@ class Library:
 
     def operations(self) -> tuple[str, ...]:
         return tuple(op for op in OPERATIONS if op == "chain" or hasattr(self, op))
+
+    def kernel(self, op: str) -> Callable[..., Any]:
+        """Its function for one of the operations in `REFERENCED`, if `operations` names any."""
+        raise NotImplementedError(op)
 
     def use(self, device: str) -> None:
         if device != "cpu":

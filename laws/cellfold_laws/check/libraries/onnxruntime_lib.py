@@ -1,6 +1,6 @@
 """ONNX Runtime. Views and operations become one model, run with every graph optimisation on."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,9 @@ from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKern
 
 from cellfold_laws.check.cases import KernelCall
 from cellfold_laws.check.formats import DTYPES
+from cellfold_laws.check.invocation import results_in
 from cellfold_laws.check.libraries.library import Library
+from cellfold_laws.check.libraries.onnx_kernels import KERNELS
 from cellfold_laws.check.operations_and_laws import ARITHMETIC
 from cellfold_laws.check.options import CheckError
 
@@ -28,7 +30,13 @@ class Adapter(Library):
     provider = "CPUExecutionProvider"
 
     def operations(self) -> tuple[str, ...]:
-        return (*_PLAIN, *super().operations())
+        return (*_PLAIN, *super().operations(), *KERNELS)
+
+    def kernel(self, op: str) -> Callable[..., Any]:
+        def build(*names: str) -> Any:
+            return KERNELS[op](self.node, *names)
+
+        return lambda *operands: self._run(build, operands, opset=23)
 
     def use(self, device: str) -> None:
         self.provider = f"{device.upper()}ExecutionProvider"
@@ -39,19 +47,34 @@ class Adapter(Library):
         return list(parents)
 
     def compute(self, call: KernelCall, operands: Sequence[Any], out: Any) -> Any:
+        def build(*names: str) -> Any:
+            return self.evaluate(call.nodes, Library.operands(self, names, call))
+
+        return self._run(build, operands, 21, call.threads)[0]
+
+    def _run(
+        self,
+        build: Callable[..., Any],
+        operands: Sequence[Any],
+        opset: int,
+        threads: int | None = None,
+    ) -> Any:
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
         self.dtype = operands[0].dtype
         feeds = {f"buffer{i}": buffer for i, buffer in enumerate(operands)}
-        result = self.evaluate(call.nodes, Library.operands(self, list(feeds), call))
-        element = helper.np_dtype_to_tensor_dtype(self.dtype)
-        inputs = [helper.make_tensor_value_info(n, element, x.shape) for n, x in feeds.items()]
-        outputs = [helper.make_tensor_value_info(result, element, None)]
+        outputs = [helper.make_empty_tensor_value_info(name) for name in results_in(build(*feeds))]
+        inputs = [
+            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
+            for name, x in feeds.items()
+        ]
         graph = helper.make_graph(self.nodes, "case", inputs, outputs, self.constants)
-        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)], ir_version=10)
+        model = helper.make_model(
+            graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=10
+        )
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4
-        options.intra_op_num_threads = call.threads or 0
+        options.intra_op_num_threads = threads or 0
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         try:
             session = onnxruntime.InferenceSession(
@@ -59,18 +82,22 @@ class Adapter(Library):
             )
         except NoKernel as error:
             raise NotImplementedError("it has no kernel for this dtype") from error
-        return session.run(None, feeds)[0]
+        return session.run(None, feeds)
 
-    def node(self, kind: str, *inputs: Any, **attributes: Any) -> str:
-        """Adds a node. An input that is not a name is made a constant."""
+    def node(self, kind: str, *inputs: Any, results: int = 1, **attributes: Any) -> str:
+        """Adds a node. An input that is not a name is made a constant.
+
+        The name of its first result ends in `_0`, and so on.
+        """
         names = []
         for value in inputs:
             if not isinstance(value, str):
                 constant = np.asarray(value, getattr(value, "dtype", np.int64))
                 self.constants.append(numpy_helper.from_array(constant, f"c{len(self.constants)}"))
             names.append(value if isinstance(value, str) else self.constants[-1].name)
-        self.nodes.append(helper.make_node(kind, names, [f"t{len(self.nodes)}"], **attributes))
-        return str(self.nodes[-1].output[0])
+        made = [f"t{len(self.nodes)}_{i}" for i in range(results)]
+        self.nodes.append(helper.make_node(kind, names, made, **attributes))
+        return made[0]
 
     def apply(self, op: str, inputs: Sequence[Any], **arguments: Any) -> Any:
         if op in _PLAIN:

@@ -1,5 +1,7 @@
 """PyTorch. Its tensors have no negative strides."""
 
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -8,8 +10,16 @@ import torch
 from cellfold_laws.check.formats import Array, numpy_dtype
 from cellfold_laws.check.layouts import FAMILIES, BufferView
 from cellfold_laws.check.libraries.library import Library, index
+from cellfold_laws.check.libraries.torch_kernels import KERNELS
+from cellfold_laws.check.operations_and_laws import COMPILED, REFERENCED
 
 _DEVICE_ERRORS = ("CUDA error", "HIP error", "device-side assert", "illegal memory access")
+
+
+@cache
+def _kernel(op: str) -> Any:
+    plain = KERNELS[op.removeprefix(COMPILED)]
+    return torch.compile(plain, fullgraph=True, dynamic=False) if op.startswith(COMPILED) else plain
 
 
 class Adapter(Library):
@@ -18,6 +28,12 @@ class Adapter(Library):
     takes_out = True
     version = str(torch.__version__)
     device = torch.device("cpu")
+
+    def operations(self) -> tuple[str, ...]:
+        return (*super().operations(), *REFERENCED)
+
+    def kernel(self, op: str) -> Callable[..., Any]:
+        return _kernel(op)  # type: ignore[no-any-return]
 
     def use(self, device: str) -> None:
         self.device = torch.device(device)
@@ -33,9 +49,10 @@ class Adapter(Library):
     def export(self, array: Any) -> Array:
         if not isinstance(array, torch.Tensor):
             return np.asarray(array)
-        if array.dtype == torch.bfloat16:
-            words = array.detach().view(torch.int16).numpy(force=True)
-            return np.asarray(words.view(numpy_dtype("bfloat16")))
+        name = str(array.dtype).removeprefix("torch.")
+        if name.startswith(("bfloat", "float8")):
+            words = array.detach().view(getattr(torch, f"int{8 * array.element_size()}"))
+            return np.asarray(words.numpy(force=True).view(numpy_dtype(name)))
         return np.asarray(array.numpy(force=True))
 
     def synchronize(self) -> None:

@@ -46,7 +46,7 @@ def plan(scope: Scope, share: float = 1.0, links: Sequence[str] = ()) -> list[Pr
     made = [blank.but(**wish, seed=i) for i, wish in enumerate((*core, *wishes, *extra))]
     swept: list[Probe] = list(filter(None, dict.fromkeys(made[: len(core) + len(wishes)])))
     telling = cheapest_telling(swept)
-    fixed = _in_turns(swept, share, set(made[: len(core) * keeps_core]))
+    fixed = in_turns(swept, share, set(made[: len(core) * keeps_core]))
     measured = list(measurements(scope)) if scope.op in PRODUCTS and scope.usual is None else []
     laws = len({probe.law for probe in fixed})
     ordered = list(dict.fromkeys([*telling, *fixed[:laws], *measured, *fixed[laws:]]))
@@ -67,7 +67,7 @@ def _cost(probe: Probe) -> int:
     return max(math.prod(probe.size), 12)
 
 
-def _in_turns(probes: Sequence[Probe], share: float, core: Set[object]) -> list[Probe]:
+def in_turns(probes: Sequence[Probe], share: float, core: Set[object]) -> list[Probe]:
     """Keeps each law's smallest probe, its core and a share of the rest, and spreads the laws."""
     by_law: dict[str, list[Probe]] = defaultdict(list)
     for probe in probes:

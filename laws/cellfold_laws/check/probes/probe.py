@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 
@@ -92,8 +92,8 @@ class Probe(Protocol):
     def law(self) -> str: ...
 
     @property
-    def size(self) -> tuple[int, int, int, int]:
-        """Four counts whose product is the work: batches and calls, then M, K and N."""
+    def size(self) -> tuple[int, ...]:
+        """Counts whose product is the work: batches and calls, then such as M, K and N."""
 
     @property
     def tells(self) -> frozenset[Kind]:
@@ -106,6 +106,14 @@ class Probe(Protocol):
 
     def smaller(self) -> Iterator["Probe"]:
         """This probe with less in it, the boldest cuts first."""
+
+
+@runtime_checkable
+class Sized(Protocol):
+    """A probe whose sizes have names."""
+
+    def nearby(self) -> Iterator[Iterator[tuple[str, int, Probe]]]:
+        """For each side of each size: its name, another value, and the probe with that value."""
 
 
 def pick(random: np.random.Generator, choices: Sequence[T]) -> T:

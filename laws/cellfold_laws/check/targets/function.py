@@ -26,9 +26,13 @@ _PARAMETERS = {
 }  # fmt: skip
 
 
-def find(place: str, name: str) -> Any:
-    """The attribute `name` of a file or a module."""
-    if place.endswith(".py") or "/" in place:
+def is_a_file(place: str) -> bool:
+    return place.endswith(".py") or "/" in place
+
+
+def module_at(place: str) -> Any:
+    """A file is run anew, and a module is imported."""
+    if is_a_file(place):
         path = Path(place).resolve()
         if not path.is_file():
             raise CheckError(f"there is no file {place}")
@@ -39,8 +43,13 @@ def find(place: str, name: str) -> Any:
             raise CheckError(f"{place} is not a Python file")
         module = sys.modules[unique] = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(module)
-    else:
-        module = importlib.import_module(place)
+        return module
+    return importlib.import_module(place)
+
+
+def find(place: str, name: str) -> Any:
+    """The attribute `name` of a file or a module."""
+    module = module_at(place)
     try:
         return reduce(getattr, name.split("."), module)
     except AttributeError:

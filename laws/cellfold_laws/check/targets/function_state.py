@@ -89,6 +89,12 @@ def pack_named(target: str) -> Shipment | None:
     return _with_state(named, _Reach(module, *name.split(".")), None)
 
 
+def reaches_triton(kernel: Any) -> bool:
+    return any(
+        type(value).__module__.startswith("triton.") for value in _Reach(kernel).seen.values()
+    )
+
+
 def is_installed(module: Any) -> bool:
     top, file = module.__name__.partition(".")[0], getattr(module, "__file__", None)
     if file is None:

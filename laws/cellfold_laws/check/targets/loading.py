@@ -68,6 +68,8 @@ def _function(kernel: Callable[..., Any], options: Options) -> Target:
             return _shipped(function_state.pack(kernel, with_globals=with_globals), options)
         except Exception as error:
             failure = error
+    if function_state.reaches_triton(kernel):
+        raise CheckError(f"{failure}, and Triton must not be forked; name it as FILE.py:FUNC")
     if "fork" not in multiprocessing.get_all_start_methods():
         raise CheckError(str(failure))
     return ProcessTarget(kernel, options)

@@ -21,6 +21,10 @@ class Abilities:
     threads: bool = True
     #: Whether it can be handed an `out` at all.
     out: bool = True
+    #: Whether the arguments of a kernel that has a reference can be views.
+    strided: bool = True
+    #: Whether it is a module, which is given the parameters of its reference.
+    module: bool = False
     share: float = 1.0
     versions: dict[str, str] = field(default_factory=dict)
     #: What cannot be observed of such a target, and why.

@@ -19,9 +19,15 @@ from cellfold_laws.check import libraries
 from cellfold_laws.check.cases import KernelCall, Reply, Status, one_line
 from cellfold_laws.check.formats import Array, differing_bits, narrow
 from cellfold_laws.check.layouts import BufferView, poison
-from cellfold_laws.check.operations_and_laws import ARITHMETIC, OPERATIONS, PRODUCTS, REDUCTIONS
+from cellfold_laws.check.operations_and_laws import (
+    ARITHMETIC,
+    OPERATIONS,
+    PRODUCTS,
+    REDUCTIONS,
+    REFERENCED,
+)
 from cellfold_laws.check.options import CheckError, Options
-from cellfold_laws.check.targets import blas, function
+from cellfold_laws.check.targets import blas, function, invoked
 from cellfold_laws.check.targets.function_state import Shipment
 from cellfold_laws.check.targets.target import Abilities
 
@@ -39,9 +45,16 @@ class Host:
         place, _, name = source.rpartition(":") if isinstance(source, str) else ("", "", "")
         self.operands: Callable[..., list[Any]]
         self.compute: Callable[..., Any]
-        if isinstance(source, str) and not place:
+        #: Makes the calls that have a reference.
+        self.invoke: Callable[..., list[Any]]
+        is_a_symbol = re.search(r"\.(so(\.\d+)*|dylib|dll)$", place)
+        if options.reference is not None:
+            if isinstance(source, str) and (is_a_symbol or not place):
+                raise CheckError("--reference goes with a function or module: FILE.py:NAME")
+            self._load_invoked(function.find(place, name) if place else source, options)
+        elif isinstance(source, str) and not place:
             self._load_library(source, options)
-        elif re.search(r"\.(so(\.\d+)*|dylib|dll)$", place):
+        elif is_a_symbol:
             self._load_symbol(place, name, options)
         else:
             self._load_function(function.find(place, name) if place else source, options)
@@ -66,9 +79,11 @@ class Host:
         if unfit and (options.dtype or len(unfit) == len(wanted)):
             raise CheckError("{}: {}; see --dtype and --device".format(*next(iter(unfit.items()))))
         self.operands, self.compute = arrays.operands, arrays.compute
+        self.invoke = invoked.of_a_library(arrays, name)
         self.abilities = Abilities(
             ops, tuple(dtype for dtype in arrays.dtypes if dtype not in unfit), arrays.families,
-            library=True, share=arrays.share, versions={name: arrays.version},
+            library=True, strided=arrays.mutable, share=arrays.share,
+            versions={name: arrays.version},
         )  # fmt: skip
 
     def _cannot_hold(self, dtype: str) -> str | None:
@@ -101,6 +116,8 @@ class Host:
         ops = options.op or ("matmul",)
         if len(ops) > 1 or "chain" in ops:
             raise CheckError("a function is one operation; name it with --op")
+        if ops[0] in REFERENCED:
+            raise CheckError(f"--op {ops[0]} is for libraries; give a function its --reference")
         if options.out_arg and ops[0] == "matmul_grads":
             raise CheckError("--out-arg cannot go with matmul_grads, which has two results")
         function.require_signature(found, ops[0], options)
@@ -112,11 +129,22 @@ class Host:
             versions={options.arrays: arrays.version},
         )  # fmt: skip
 
+    def _load_invoked(self, found: Any, options: Options) -> None:
+        self.invoke = invoked.Invoked(found, options)
+        if invoked.is_module(found) and options.arrays != "torch":
+            raise CheckError(f"a module takes PyTorch's tensors, not --arrays {options.arrays}")
+        arrays = self.arrays = libraries.load(options.arrays, options.device)
+        self.abilities = Abilities(
+            (), families=arrays.families, strided=arrays.mutable, module=invoked.is_module(found),
+            versions={options.arrays: arrays.version},
+        )  # fmt: skip
+
     def call(self, call: KernelCall, first: bool) -> Reply:
         """`first` says that the call opens a case."""
         if first:
             self.earlier.clear()
-        self._switch_jax(call.buffers[0].itemsize == 8)
+        dtypes = {buffer.dtype.name for buffer in call.buffers}
+        self._switch_jax("float64" in dtypes or call.dtype == "int64")
         try:
             parents, operands = self._prepare(call)
         except Exception as error:  # A library makes its own views, and may refuse to.
@@ -130,10 +158,7 @@ class Host:
         placed = list(map(_geometry, operands))
         start = time.perf_counter()
         try:
-            returned = self.compute(call, operands, out)
-            returned = returned if out is None else out
-            several = call.nodes[-1].op == "matmul_grads" and isinstance(returned, tuple | list)
-            natives = list(returned) if several else [returned]
+            natives = (self.invoke if call.invocation else self._results)(call, operands, out)
             reply = Reply("ok", tuple(self._snapshot(native) for native in natives))
         except BaseException as error:
             natives, reply = [], Reply(self._status(error, call), message=describe(error))
@@ -149,6 +174,12 @@ class Host:
             self.earlier.extend(zip(natives, reply.results, strict=False))
         return reply
 
+    def _results(self, call: KernelCall, operands: list[Any], out: Any) -> list[Any]:
+        returned = self.compute(call, operands, out)
+        returned = returned if out is None else out
+        several = call.nodes[-1].op == "matmul_grads" and isinstance(returned, tuple | list)
+        return list(returned) if several else [returned]
+
     def _prepare(self, call: KernelCall) -> tuple[list[Any], list[Any]]:
         if call.refill and self.held and self.arrays.mutable:
             parents, operands = self.held
@@ -158,8 +189,10 @@ class Host:
             parents[inputs:] = map(self.arrays.adopt, call.buffers[inputs:])
         else:
             self.held = None
+            if call.invocation and not self.arrays.mutable:
+                return [], function.host_views(self.arrays)([], call)
             parents = [self.arrays.adopt(buffer) for buffer in call.buffers]
-            operands = self.operands(parents, call)
+            operands = (self.arrays.operands if call.invocation else self.operands)(parents, call)
         self.held = parents, operands
         return parents, operands
 
@@ -187,16 +220,19 @@ class Host:
 
     def _damage(self, call: KernelCall, parents: list[Any]) -> dict[str, str]:
         damage = {}
-        for i, (parent, before) in enumerate(zip(parents, call.buffers, strict=True)):
+        written = [call.operands[i] for i in call.invocation.written] if call.invocation else []
+        for i, (parent, before) in enumerate(zip(parents, call.buffers, strict=False)):
             after = self.arrays.export(parent)
             if after.tobytes() == before.tobytes():
                 continue
             changed = differing_bits(after, before)
+            for view in (view for view in written if view.buffer == i):
+                view.of(changed)[...] = False
             if call.out is not None and i == call.out.buffer:
                 call.out.of(changed)[...] = False
                 law, place = "out_stays_in_bounds", "the buffer around out"
             else:
-                law, place = "inputs_untouched", f"the buffer of operand {i + 1}"
+                law, place = "inputs_untouched", f"the buffer of {_operand_in(call, i)}"
             if changed.any():
                 cell = int(changed.argmax())
                 damage[law] = (
@@ -212,6 +248,11 @@ class Host:
         return damage
 
 
+def _operand_in(call: KernelCall, buffer: int) -> str:
+    names = zip(call.invocation.names if call.invocation else (), call.operands, strict=False)
+    return next((name for name, view in names if view.buffer == buffer), f"operand {buffer + 1}")
+
+
 def _geometry(array: Any) -> object:
     strides = array.stride() if hasattr(array, "stride") else getattr(array, "strides", None)
     return tuple(array.shape), strides
@@ -223,6 +264,8 @@ def describe(error: BaseException) -> str:
     A place in the user's own files is preferred to one in a library that they call.
     """
     text = one_line(str(error))[:300]
+    if isinstance(error, CheckError):
+        return text
     if isinstance(error, ModuleNotFoundError):
         return f"{type(error).__name__}: {text}; install it in the environment that cellfold is in"
     frames = traceback.extract_tb(error.__traceback__)
