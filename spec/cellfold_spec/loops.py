@@ -102,3 +102,24 @@ def regrouped_loops_keep_the_order(
     numbered = position(before, turns[0]) == position(after, turns[1])
     alike = _all(old == new for old, new in zip(*offsets, strict=True))
     return (math.prod(before) == math.prod(after)) & numbered & alike
+
+
+def following(extents: Shape, index: Index) -> Index | None:
+    """The next index in row-major order, or None after the last."""
+    for axis in reversed(range(len(extents))):
+        if index[axis] + 1 < extents[axis]:
+            return (*index[:axis], index[axis] + 1, *[0] * (len(extents) - axis - 1))
+    return None
+
+
+@law
+def rendered_code_is_its_nest(meant: Sequence[Index], done: Sequence[Index]) -> Any:
+    """The LLVM IR of a nest does just what its statements mean, with counters of their real width.
+
+    Each list has, in order, the counters at the head of a loop and the addresses of each move.
+    """
+    if list(map(len, meant)) != list(map(len, done)):
+        return False
+    return _all(
+        a == b for pair in zip(meant, done, strict=True) for a, b in zip(*pair, strict=True)
+    )

@@ -1,5 +1,6 @@
 """Every primitive has a meaning, and Z3's account of an expression agrees with it."""
 
+import itertools
 import random
 
 import pytest
@@ -9,8 +10,8 @@ from cellfold.ir.expression import WIDTHS
 from cellfold.ir.primitives import PRIMITIVES
 from cellfold.ir.scalar import trace
 from cellfold_laws.generators import boundary_words
-from cellfold_laws.obligations.primitives import signatures
-from cellfold_laws.provers import expressions
+from cellfold_laws.obligations.primitives.signatures import signatures
+from cellfold_laws.provers import expressions, words
 from cellfold_laws.validation.concrete import evaluate
 from cellfold_spec import primitives as spec
 
@@ -30,22 +31,45 @@ def test_a_primitive_with_no_meaning_is_an_error():
 
 
 @pytest.mark.parametrize("source", ["bool", "int8", "uint32", "int64", *spec.FLOATS])
-def test_z3_converts_as_the_spec_does(source):
-    rng, width = random.Random(0), WIDTHS[source]
-    for target in WIDTHS if source == "float32" else ("bool", *spec.INTEGERS, *spec.FLOATS):
-        expression, x = trace(lambda x, to=target: x.astype(to), [source]), z3.BitVec("x", width)
-        result = expressions.formula(expression, x, True).word
-        for word in (*boundary_words.kinds(source), boundary_words.random_word(rng, source)):
-            given = z3.simplify(z3.substitute(result, (x, z3.BitVecVal(word, width)))).as_long()
-            assert given == evaluate(expression, word), (target, hex(word))
-            assert spec.conversion_rounds_once(source, target, word, given), (target, hex(word))
+def test_z3s_account_of_each_primitive_is_the_specs(source):
+    rng = random.Random(0)
+    for it in (it for it in signatures() if it.source == source):
+        if it.primitive == "fmod" and source in spec.FLOATS:
+            continue  # Z3 has no such operation, so proofs leave it uninterpreted.
+        cases = [*itertools.product(*map(boundary_words.kinds, it.inputs))]
+        cases = rng.sample(cases, min(len(cases), 40))
+        cases.append([boundary_words.random_word(rng, dtype) for dtype in it.inputs])
+        for case in cases:
+            given = [
+                words.from_word(z3.BitVecVal(word, WIDTHS[dtype]), dtype)
+                for word, dtype in zip(case, it.inputs, strict=True)
+            ]
+            result = z3.simplify(words.meaning(*it, given, words.Circuits(exact=True)).word)
+            assert result.as_long() == spec.meaning(*it, case), (it, case)
 
 
 def test_a_conversion_that_rounds_twice_is_refuted_if_the_compiled_code_agrees():
     twice = trace(lambda x: x.astype("float32").astype("bfloat16"), ["float64"])
 
-    def verdict(compiled):
-        return expressions.prove_conversion(spec.conversion_rounds_once, twice, compiled).verdict
+    def differs(inputs, circuits):
+        once = words.meaning("convert", "float64", "bfloat16", inputs, circuits)
+        return expressions.formula(twice, inputs, circuits).word != once.word
 
-    assert verdict(lambda word: evaluate(twice, word)) == "refuted"
-    assert verdict(lambda word: spec.convert(word, "float64", "bfloat16")) == "inconclusive"
+    def replay(case):
+        right = spec.conversion_rounds_once("float64", "bfloat16", *case, evaluate(twice, *case))
+        return None if right else "it differs"
+
+    def verdict(replay):
+        return expressions.prove_for_every_word(["float64"], differs, replay).verdict
+
+    assert verdict(replay) == "refuted"
+    assert verdict(lambda case: None) == "inconclusive"
+
+
+def test_a_proof_may_need_to_know_what_a_circuit_computes():
+    def differs(inputs, circuits):
+        x, y = (it.word for it in inputs)
+        return circuits("mul", x, y) != circuits("mul", y, x)
+
+    result = expressions.prove_for_every_word(["uint8"] * 2, differs, lambda case: None)
+    assert result.verdict == "proved"

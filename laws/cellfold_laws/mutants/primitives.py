@@ -51,6 +51,20 @@ MUTANTS = [
         (*_MEANING, *_CONVERSION),
     ),
     Mutant(
+        "one_float_converts_wrongly",
+        _LOWERING,
+        "(self._is_nan(x), 0),",
+        '(self._is_nan(x), 0), (self._binary("equal", x, self._literal("77.5", x.dtype)), 78),',
+        _MEANING,
+    ),
+    Mutant(
+        "one_sum_is_wrong",
+        _FUNCTIONS,
+        'add = _primitive("add")',
+        'add = _function("add", "numbers", lambda x, y: where(x == 99, x, _node("add", x, y)))',
+        ("elementwise_bits",),
+    ),
+    Mutant(
         "fma_rounds_its_product",
         _FUNCTIONS,
         'fma = _primitive("fma")',

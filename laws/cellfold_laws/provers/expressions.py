@@ -1,110 +1,55 @@
 """Prove claims about a traced expression for every input, in Z3's theories of floats and words.
 
 The expression is the one that the kernels compile. A law of one float32 and its image runs on
-stand-ins, once for each way through its comparisons. A conversion is compared with Z3's own.
+stand-ins, once for each way through its comparisons. Other code is compared with Z3's own
+operations.
 """
 
 import operator
 import struct
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import z3
 
 from cellfold.ir.scalar import Expression
 from cellfold_laws.provers.claims import Result
-from cellfold_spec.arithmetic import FORMATS
+from cellfold_laws.provers.words import Circuits, Element, from_word, meaning
 from cellfold_spec.law import NotApplicable
-from cellfold_spec.primitives import COMPARISONS, range_of, width_of, word_of
+from cellfold_spec.primitives import width_of
 
 _STEPS = 200_000_000
 _FLOAT = z3.Float32()
 
-_ON_FLOATS: dict[str, Callable[..., Any]] = {
-    **{"add": operator.add, "subtract": operator.sub, "multiply": operator.mul},
-    **{"divide": operator.truediv, "negative": operator.neg, "absolute": z3.fpAbs},
-    **{"equal": z3.fpEQ, "not_equal": z3.fpNEQ, "less": z3.fpLT, "less_equal": z3.fpLEQ},
-}
-_ON_SIGNED: dict[str, Callable[..., Any]] = {
-    **{"add": operator.add, "subtract": operator.sub, **COMPARISONS},
-    **{"and": operator.and_, "or": operator.or_, "xor": operator.xor},
-    **{"shift_left": operator.lshift, "shift_right": operator.rshift},
-}
-_ON_UNSIGNED = _ON_SIGNED | {"shift_right": z3.LShR, "less": z3.ULT, "less_equal": z3.ULE}
 
-
-class _Element(NamedTuple):
-    """Z3 has one NaN, which has no bits. So a float is kept as a word and as a number."""
-
-    word: Any
-    number: Any
-
-
-def _sort(dtype: str) -> Any:
-    precision = FORMATS[dtype].precision
-    return z3.FPSort(width_of(dtype) - precision, precision)
-
-
-def _from_word(word: Any, dtype: str) -> _Element:
-    return _Element(word, z3.fpBVToFP(word, _sort(dtype)) if "float" in dtype else word)
-
-
-def _from_number(number: Any, dtype: str) -> _Element:
-    if "float" in dtype:
-        nan = word_of(float("nan"), dtype)
-        return _Element(z3.If(z3.fpIsNaN(number), nan, z3.fpToIEEEBV(number)), number)
-    return _from_word(z3.If(number, z3.BitVecVal(1, 8), 0) if z3.is_bool(number) else number, dtype)
-
-
-def _converted(x: Any, source: str, target: str) -> Any:
-    """Z3's own conversion of a number, with the spec's answers where Z3 defines none."""
-    signed, width = source.startswith("int"), width_of(target)
-    if target == "bool":
-        return z3.Not(z3.fpIsZero(x)) if "float" in source else x != 0
-    if "float" in target:
-        rounding = z3.fpSignedToFP if signed else z3.fpUnsignedToFP
-        return (z3.fpFPToFP if "float" in source else rounding)(z3.RNE(), x, _sort(target))
-    if "float" not in source:
-        return z3.Extract(width - 1, 0, (z3.SignExt if signed else z3.ZeroExt)(width, x))
-    wide, held = z3.fpFPToFP(z3.RNE(), x, z3.Float64()), range_of(target)
-    cut = (z3.fpToSBV if held.start else z3.fpToUBV)(z3.RTZ(), wide, z3.BitVecSort(width))
-    within = z3.If(
-        wide <= float(held.start), held[0], z3.If(wide >= float(held.stop), held[-1], cut)
-    )
-    return z3.If(z3.fpIsNaN(x), 0, within)
-
-
-def formula(expression: Expression, word: Any, known: Any) -> _Element:
-    """The value of an expression of one input with these bits, where `known` holds."""
-    values: list[_Element] = []
+def formula(
+    expression: Expression, inputs: Sequence[Element], circuits: Circuits, known: Any = None
+) -> Element:
+    """The value of an expression. If something is `known`, it may settle some choices."""
+    values: list[Element] = []
     for primitive, dtype, places, bits in expression.nodes:
         operands = [values[place] for place in places]
-        source = expression.nodes[places[0]].dtype if places else dtype
         if primitive == "input":
-            value = _from_word(word, dtype)
+            value = inputs[bits]
         elif primitive == "constant":
-            value = _from_word(z3.BitVecVal(bits, width_of(dtype)), dtype)
-        elif primitive == "bitcast":
-            value = _from_word(operands[0].word, dtype)
-        elif primitive == "where":
+            value = from_word(z3.BitVecVal(bits, width_of(dtype)), dtype)
+        elif primitive == "where" and known is not None:
             value = _choose(known, operands[0].word == 1, *operands[1:])
-        elif primitive == "convert":
-            value = _from_number(_converted(operands[0].number, source, dtype), dtype)
         else:
-            on_words = _ON_SIGNED if source.startswith("int") else _ON_UNSIGNED
-            compute = (_ON_FLOATS if "float" in source else on_words)[primitive]
-            value = _from_number(compute(*(operand.number for operand in operands)), dtype)
+            value = meaning(
+                primitive, expression.nodes[places[-1]].dtype, dtype, operands, circuits
+            )
         values.append(value)
     return values[-1]
 
 
-def _choose(known: Any, condition: Any, chosen: _Element, otherwise: _Element) -> _Element:
+def _choose(known: Any, condition: Any, chosen: Element, otherwise: Element) -> Element:
     """Leaving out the side that cannot be taken spares Z3 its multipliers."""
     if not _possible(known, condition):
         return otherwise
     if not _possible(known, z3.Not(condition)):
         return chosen
-    return _Element(*(z3.If(condition, *pair) for pair in zip(chosen, otherwise, strict=True)))
+    return Element(*(z3.If(condition, *pair) for pair in zip(chosen, otherwise, strict=True)))
 
 
 class _Float:
@@ -161,7 +106,17 @@ def prove(
     for holds, path in paths:  # every path that fails, and then one that shows the law is reached
         if not _possible(path):
             continue
-        solver = _solver(z3.substitute(path, (image, formula(expression, word, path).number)))
+        solver = _solver(
+            z3.substitute(
+                path,
+                (
+                    image,
+                    formula(
+                        expression, [from_word(word, "float32")], Circuits(exact=True), path
+                    ).number,
+                ),
+            )
+        )
         if (answer := solver.check()) == z3.unknown:
             return Result("inconclusive", solver.reason_unknown())
         if answer == z3.sat:
@@ -174,26 +129,40 @@ def prove(
     return Result("inconclusive", "no float32 reaches the claim")
 
 
-def prove_conversion(
-    law: Callable[..., bool], expression: Expression, compiled: Callable[[int], int]
-) -> Result:
-    """Decide whether an expression converts every word as Z3 does.
+Comparison = Callable[[Sequence[Element], Circuits], Any]
+"""For any inputs, the condition under which some code gives other bits than it should."""
 
-    `compiled` is the expression too. What Z3 finds is replayed on it, and judged by `law`.
+
+def prove_for_every_word(
+    dtypes: Sequence[str], differs: Comparison, replay: Callable[[Sequence[int]], str | None]
+) -> Result:
+    """`replay` tries some words on the compiled code, and describes its failure, if it fails.
+
+    Z3 is told what the large circuits compute only if it finds a false counterexample without.
     """
-    (source,), target = expression.inputs, expression.dtype
-    x = _from_word(z3.BitVec("x", width_of(source)), source)
-    expected = _from_number(_converted(x.number, source, target), target)
-    solver = _solver(formula(expression, x.word, True).word != expected.word)
-    if (answer := solver.check()) == z3.unknown:
-        return Result("inconclusive", solver.reason_unknown())
-    if answer == z3.unsat:
-        return Result("proved", f"every {source}")
-    word = solver.model().eval(x.word, model_completion=True).as_long()
-    case = f"{source} {word:#x} gives {target} {compiled(word):#x}"
-    if law(source, target, word, compiled(word)):
-        return Result("inconclusive", f"Z3 and the compiled code disagree: {case}")
-    return Result("refuted", case)
+    words = [z3.BitVec(f"input {n}", width_of(dtype)) for n, dtype in enumerate(dtypes)]
+    bools = [z3.ULE(word, 1) for word, dtype in zip(words, dtypes, strict=True) if dtype == "bool"]
+    for exact in False, True:
+        wrong = differs(list(map(from_word, words, dtypes)), circuits := Circuits(exact))
+        solver = _solver(z3.simplify(wrong), *circuits.facts, *bools)
+        if (answer := solver.check()) == z3.unsat:
+            return Result("proved", "1 formula")
+        if answer == z3.unknown:
+            return Result("inconclusive", f"Z3 gave up: {solver.reason_unknown()}")
+        case = [solver.model().eval(word, model_completion=True).as_long() for word in words]
+        if failure := replay(case):
+            return Result("refuted", failure)
+    return Result("inconclusive", f"it may fail on {[*map(hex, case)]}, but not as it is compiled")
+
+
+def all_proved(results: Iterator[tuple[object, Result]]) -> Result:
+    """The first that is not proved decides, under its name."""
+    count = 0
+    for what, result in results:
+        if result.verdict != "proved":
+            return result._replace(detail=f"{what}: {result.detail}")
+        count += 1
+    return Result("proved", f"{count} formulas")
 
 
 def _solver(*facts: Any) -> Any:
