@@ -78,3 +78,8 @@ def values(seed: int, shape: Shape, dtype: np.dtype, mix: str) -> Array:
     random, count = np.random.default_rng(seed), int(np.prod(shape))
     flat = random.random(count) < 0.5 if dtype.kind == "b" else MIXES[mix](random, count, dtype)
     return flat.reshape(shape)
+
+
+def in_no_order(shape: Shape, count: int) -> Array:
+    """Indices below `count`, with no short period, by which to repeat a small operand's rows."""
+    return np.random.default_rng(0).integers(count, size=shape)

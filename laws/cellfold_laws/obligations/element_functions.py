@@ -39,6 +39,7 @@ _ON_NUMBERS: Functions = {
     **_of_first(_named(np.sign, np.square, np.floor, np.isnan)),
     "clip": lambda x, y: np.clip(x, 2, 5) - np.clip(y, None, 3) * np.clip(y, 1, None),
     "reflected": lambda x, y: (3 - x) * (7 // y) + (5 % y) + (2 + x) * (4 * +y),
+    "a NumPy scalar": lambda x, y: x * np.dtype(str(x.dtype)).type(3) - y,
     "powers": lambda x, y: x**2 - y**1,
     "logic": lambda x, y: np.logical_xor(
         np.logical_and(x <= y, np.logical_not(x > 2)), np.logical_or(x >= 3, y == 0)
@@ -59,6 +60,7 @@ _ON_INTEGERS: Functions = {
 }
 _WITH_AN_INDEX: Functions = {
     "index arithmetic": lambda i, x: x + (i // 3 - i % 5) * 2 + abs(-i),
+    "bits of an index": lambda i, x: x - (i << 2 | 1),
     "a fraction of an index": lambda i, x: x * (i / 4) + (i * 0.5 - 1),
 }
 

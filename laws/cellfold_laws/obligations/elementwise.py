@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import cellfold as cf
 import cellfold_spec
 from cellfold.base import dtypes
+from cellfold.engine import memory
 from cellfold.plan.elements import common_shape
 from cellfold.plan.index_maps import stretched
 from cellfold_laws.generators import calls, element_calls
@@ -24,7 +25,7 @@ from cellfold_laws.obligations.common.call_tests import (
     sample_outcomes,
 )
 from cellfold_laws.obligations.common.comparisons import Comparison, each, sweep
-from cellfold_laws.obligations.common.outcomes import error_of, refusal_of
+from cellfold_laws.obligations.common.outcomes import error_of, outcome_of, refusal_of
 from cellfold_laws.obligations.common.plan_proofs import (
     SCOPE,
     Facts,
@@ -58,6 +59,17 @@ def _common(left: Shape, right: Shape, capacity: int) -> Shape:
 _OUTCOMES = spec.elementwise_shape, spec.elementwise_error
 prove_outcomes(_OUTCOMES, _any_pair, _common, ranks=(2, 3, 4), crosshair=(1, 1, 1))
 sample_outcomes(*_OUTCOMES, element_calls.combine)
+
+
+@property_test(
+    spec.elementwise_error, "the operation; one cell past the dtype's capacity", (2, 7, 7)
+)
+def _(draw: Draw) -> bool:
+    capacity = memory.capacity(dtype := draw(NUMBERS, "dtype"))
+    x = np.broadcast_to(np.zeros((), dtype), capacity + 1)
+    return spec.elementwise_error(
+        x.shape, (), capacity, outcome_of(lambda: cf.combine(x, 1, cf.add))
+    )
 
 
 @z3_proof(spec.elementwise_cell, SCOPE, rank=(2, 3, 4))

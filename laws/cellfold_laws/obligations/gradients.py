@@ -1,13 +1,19 @@
 """Obligations for `cellfold_spec.gradients`."""
 
+import functools
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from hypothesis import strategies as st
 
+from cellfold.base.dtypes import FLOAT32
 from cellfold.ops import gradients
 from cellfold_laws.generators.operands import arrays, engine, shapes
-from cellfold_laws.obligations import property_test
+from cellfold_laws.generators.values import in_no_order, values
+from cellfold_laws.obligations import obligation, property_test
+from cellfold_laws.obligations.common.comparisons import Comparison, sweep
+from cellfold_laws.provers.claims import Result
 from cellfold_laws.provers.sampling import Draw
 from cellfold_spec import gradients as spec
 from cellfold_spec.cells import Array
@@ -89,3 +95,71 @@ def _(draw: Draw) -> bool:
         of_weight = gradients.conv2d_weight_grad(grad, images, weight.shape, how)
     defined = spec.conv2d_grads(grad, images, weight, **how._asdict())
     return spec.conv2d_grads_are_their_folds(defined, [of_images.numpy(), of_weight.numpy()])
+
+
+_LONG = 2**13 + 1
+_MANY, _DEEP = in_no_order((_LONG,), 2), in_no_order((2,) * 8, 2)
+_REPEATS = f"float32; two rows or images, repeated to a batch of {_LONG}"
+
+
+def _small(seed: int, *each: Shape) -> list[Array]:
+    return [values(9 * seed + n, (2, *shape), FLOAT32, "unit") for n, shape in enumerate(each)]
+
+
+def _last_two(x: Array) -> Array:
+    """Rows of zeros before them add nothing to a sum over the batch."""
+    return np.concatenate([np.zeros((_LONG - 2, *x.shape[1:]), x.dtype), x])
+
+
+def _repeated(
+    defined: Any, run: Any, operands: Any, sizes: Any = (_MANY, _DEEP)
+) -> Iterator[Comparison]:
+    for rows in sizes:
+        yield Comparison(
+            f"a batch of {rows.shape}",
+            functools.partial(list, [it[rows] for it in defined]),
+            functools.partial(run, *(it[rows] for it in operands)),
+        )
+
+
+@obligation(spec.layer_norm_grads_are_their_formulas, "sweep", f"{_REPEATS}, or to rank 9")
+def _(seed: int) -> Result:
+    grad, x, centre, inverse, (weight, _) = _small(seed, (5,), (5,), (1,), (1,), (5,))
+    of_x, of_weight = spec.layer_norm_grads(grad, x, centre, inverse, weight, None)
+    operands = grad, x, centre, inverse
+    rows = _repeated(
+        [of_x],
+        functools.partial(gradients.layer_norm_input_grad, weight=weight, accumulator=None),
+        operands,
+    )
+    summed = functools.partial(
+        gradients.layer_norm_weight_grad, *map(_last_two, operands), accumulator=None
+    )
+    every = [*rows, Comparison("the weight's", lambda: of_weight, summed)]
+    return sweep(spec.layer_norm_grads_are_their_formulas, every)  # type: ignore[arg-type]
+
+
+@obligation(spec.attention_grads_are_the_chain_rule, "sweep", f"{_REPEATS}, or to rank 11")
+def _(seed: int) -> Result:
+    grad, *qkv = operands = _small(seed, (4, 3, 2), (4, 3, 5), (2, 4, 5), (2, 4, 2))
+    options = np.tri(3, 4, -1) > 0, False, None, False
+    defined = spec.attention_grads(grad, qkv, *options)
+    every = _repeated(defined, lambda *xs: gradients.attention_grads(*xs, *options), operands)  # type: ignore[call-arg]
+    return sweep(spec.attention_grads_are_the_chain_rule, every)  # type: ignore[arg-type]
+
+
+@obligation(spec.conv2d_grads_are_their_folds, "sweep", _REPEATS)
+def _(seed: int) -> Result:
+    grad, images = _small(seed, (6, 2, 3), (4, 4, 5))
+    weight = values(seed, (6, 2, 3, 2), FLOAT32, "unit")
+    how = gradients.Sliding((2, 2), (1, 1), (1, 2), 2, False)
+    of_images, of_weight = spec.conv2d_grads(grad, images, weight, **how._asdict())
+
+    def each_image(grad: Array, images: Array) -> Any:
+        return gradients.conv2d_input_grad(grad, weight, images.shape, how)
+
+    long = _last_two(grad), _last_two(images)
+    summed = functools.partial(gradients.conv2d_weight_grad, *long, weight.shape, how)
+    rows = _repeated([of_images], each_image, (grad, images), [_MANY])
+    every = [*rows, Comparison("the weight's", lambda: of_weight, summed)]
+    return sweep(spec.conv2d_grads_are_their_folds, every)  # type: ignore[arg-type]

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import itertools
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
@@ -31,6 +32,7 @@ from cellfold_laws.obligations.common.call_tests import (
     draw_operands,
     sample_bits_on,
 )
+from cellfold_laws.obligations.common.comparisons import Comparison, same_refusal, sweep
 from cellfold_laws.obligations.common.outcomes import (
     answer_of,
     error_of,
@@ -41,7 +43,7 @@ from cellfold_laws.provers.sampling import Draw
 from cellfold_laws.validation import validate
 from cellfold_laws.validation.concrete import spec_results
 from cellfold_spec import programs as spec
-from cellfold_spec.cells import Array, indices
+from cellfold_spec.cells import Array, indices, require
 from cellfold_spec.law import Refusal, assume
 from cellfold_spec.operations import operation_refuses_as_defined
 
@@ -111,6 +113,45 @@ def _(draw: Draw) -> bool:
 
     ends = (low, high + 1), (low + 1, high + 1), (low, high)
     return all(operation_refuses_as_defined(*refusals(*it)) for it in ends)
+
+
+def _far_maps() -> Iterator[Comparison]:
+    """A small map that divides is decided point by point, and these need many points."""
+    for count, last in itertools.product((2**16 + 1, 2**17 + 3), (0, 1)):
+        part = np.zeros(count - 1 + last, np.float32)
+
+        def traced(x: Any, count: int = count) -> Any:
+            maps = [lambda i: i - i // 2 + (i - (i + 1) // 2)]
+            turn = {"out_map": lambda i: (i + 1) % count}
+            return cf.map_reduce([x], operator.add, 0, shape=[count], maps=maps, **turn)  # type: ignore[arg-type]
+
+        yield Comparison(
+            f"{count} reads of {part.size} cells",
+            functools.partial(require, last == 1, Refusal.INVALID_ARGUMENT),
+            lambda f=traced, x=part: cf.trace(f, x).results[0].shape,  # type: ignore[misc]
+        )
+    for huge in 2**60, 2**62, 2**64:
+        for read in (
+            lambda i, n=huge: (i * n + i) // n,
+            lambda i, n=huge: (i + n) // (n - 1),
+            lambda i, n=huge: i // n,
+            lambda i, n=huge: i // 5 * n,
+        ):
+            options: Any = {"shape": (3,), "maps": [read]}
+            yield Comparison(
+                f"a map with {huge} in it",
+                functools.partial(require, False, Refusal.INVALID_ARGUMENT),
+                functools.partial(cf.map_reduce, [np.zeros(3)], operator.add, 0, **options),
+            )
+
+
+@obligation(
+    operation_refuses_as_defined,
+    "sweep",
+    "map_reduce; maps past 2^16 points, and the limit of 2^59 on their numbers",
+)
+def _(seed: int) -> Result:
+    return sweep(same_refusal(operation_refuses_as_defined), _far_maps())
 
 
 def _arrays(results: Sequence[Any]) -> list[Array]:

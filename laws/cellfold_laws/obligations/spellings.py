@@ -14,7 +14,7 @@ import numpy as np
 import cellfold as cf
 import cellfold_spec
 from cellfold.base import dtypes
-from cellfold_laws.generators.values import values
+from cellfold_laws.generators.values import in_no_order, values
 from cellfold_laws.obligations import obligation
 from cellfold_laws.obligations.common.comparisons import Comparison, sweep
 from cellfold_laws.obligations.common.outcomes import several
@@ -23,6 +23,7 @@ from cellfold_spec.cells import Array
 from cellfold_spec.operations import operation_gives_its_bits
 
 spec: Any = cellfold_spec
+untyped: Any = cf
 Spelling = tuple[Callable[..., Any], Callable[..., Any]]
 """Two functions of `x` and `y`: one of tensors, and one that defines it on arrays."""
 
@@ -90,7 +91,10 @@ def _difference(total: Any, term: Any) -> Any:
 _BY_ROWS: dict[str, Spelling] = {
     **dict(_operators()),
     **dict(_folds()),
-    "signs": (lambda x, y: (-x, +x, abs(x), ~(x < y)), lambda x, y: (-x, x, abs(x), ~(x < y))),
+    "signs": (
+        lambda x, y: (-x, +x, abs(x), ~(x < y)),
+        lambda x, y: (spec.negative(x), x, spec.abs(x), ~(x < y)),
+    ),
     "x ** 2": (lambda x, y: x**2, lambda x, y: spec.multiply(x, x)),
     "x.astype": (lambda x, y: x.astype("int32"), lambda x, y: spec.astype(x, "int32")),
     "x @ y.mT": (lambda x, y: x @ y.mT, lambda x, y: spec.matmul(x, y.mT)),
@@ -117,7 +121,7 @@ _BY_ROWS: dict[str, Spelling] = {
     "pad by nothing": _alike(lambda on, x, y: on.pad(x, _edges(x), _edges(x))),
     "pad by a computed value": (
         lambda x, y: cf.compile(lambda t, v: cf.pad(t, _edges(t, 1, 0), _edges(t, 0, 2), value=v))(
-            x, _WEIGHT[0]
+            x, _WEIGHT[0, ...]
         ),
         lambda x, y: spec.pad(x, _edges(x, 1, 0), _edges(x, 0, 2), value=_WEIGHT[0]),
     ),
@@ -137,6 +141,33 @@ _BY_ROWS: dict[str, Spelling] = {
     "attention": _alike(lambda on, x, y: on.attention(x, y, x)),
     "causal attention": _alike(lambda on, x, y: on.attention(x, y, x, _WEIGHT[:3], causal=True)),
     "matmul_grads": _alike(lambda on, x, y: on.matmul_grads(x, y.mT, x[..., :3])),
+    "NumPy's numbers as options": (
+        lambda x, y: (
+            untyped.var(x, np.int32(-1), correction=np.float32(1)),
+            untyped.attention(x, y, x, scale=np.float32(0.5)),
+            untyped.slice(x, np.int8(-1), np.int8(1), np.int8(2), np.int8(2)),
+            untyped.cumulative_sum(x, np.array(-1)),
+        ),
+        lambda x, y: (
+            *(spec.var(x, -1, correction=1), spec.attention(x, y, x, scale=0.5)),
+            *(spec.slice(x, -1, 1, 2, 2), spec.cumulative_sum(x, -1)),
+        ),
+    ),
+    "masked attention": _alike(lambda on, x, y: on.attention(y, y, y, np.tri(3, k=-1) > 0)),
+    "a wide total": _alike(lambda on, x, y: on.mean(x, -1, accumulator="float64")),
+    "half precision": _alike(
+        lambda on, x, y: (
+            on.matmul(h := on.astype(x, "float16"), h.mT),
+            *(on.softmax(h, -1), on.layer_norm(h), on.scatter_add(h, -1, np.arange(4) // 2, h)),
+        )
+    ),
+    "constants": _alike(
+        lambda on, x, y: (
+            on.add(x, np.full(x.shape, 2, x.dtype)),
+            on.add(x, np.zeros(x.shape, x.dtype) + np.eye(3, 4, 2, x.dtype)),
+            on.multiply(on.full(x.shape, 0.5), on.subtract(on.negative(x), y)),
+        )
+    ),
     "combine": _alike(lambda on, x, y: on.combine(x, y[..., :1], _difference)),
     "reduce_axis": _alike(lambda on, x, y: on.reduce_axis(x, -1, _difference, 1)),
     "reduce_axis from an element": (
@@ -153,6 +184,9 @@ _BY_ROWS: dict[str, Spelling] = {
 _ON_IMAGES: dict[str, Spelling] = {
     "group_norm": _alike(lambda on, x, y: on.group_norm(x, 2, _WEIGHT[:2], _WEIGHT[2:])),
     "conv2d": _alike(lambda on, x, y: on.conv2d(x, _FILTERS)),
+    "conv2d, dilated and fused": _alike(
+        lambda on, x, y: on.conv2d(x, _FILTERS, dilation=(2, 1), stride=(1, 2), fused=True)
+    ),
     "conv2d with single numbers": (
         lambda x, y: cf.conv2d(x, _FILTERS[:, :1], _WEIGHT, stride=2, padding=1, groups=2),
         lambda x, y: spec.conv2d(
@@ -177,6 +211,12 @@ _WHOLE: dict[str, Spelling] = {
         for name in ("sum", "max", "min", "mean", "var", "argmax", "argmin")
     },
     "subscripts from the left": (lambda x, y: x[1, None, :, -2], lambda x, y: x[1, None, :, -2]),
+    "a computed index": (
+        lambda x, y: cf.compile(lambda t, i: cf.set(-t, (1, i, 2, i), cf.get(t, (i, 0, i, 3))))(
+            x, np.array(1)
+        ),
+        lambda x, y: spec.set(-x, (1, 1, 2, 1), spec.get(x, (1, 0, 1, 3))),
+    ),
     "iteration": (lambda x, y: list(x), lambda x, y: list(x)),
     "gather": _alike(lambda on, x, y: on.gather(x, (2, 3), (1, 2))),
     "opaque maps": (
@@ -220,22 +260,24 @@ def _repeated(results: Sequence[Array], rows: Any) -> list[Array]:
 
 def _comparisons(seed: int, long: int) -> Iterator[Comparison]:
     """A large operand repeats the rows of a small one, so its result is known from theirs."""
-    x, y = (values(2 * seed + n, (2, 2, 3, 4), dtypes.FLOAT32, "unit") for n in range(2))
+    x, y = (values(2 * seed + n, (3, 2, 3, 4), dtypes.FLOAT32, "unit") for n in range(2))
     y[..., 1, 1] = x[..., 1, 1]
-    pattern = np.arange(max(long, 2**7)) ** 2 // 7 % 2
-    small: Any = ...
-    many, deep = pattern[:long], pattern[: 2**7].reshape((2,) * 7)
+    x[2, 0, 0], x[2, 0, 1], x[2, 1, 2, 1:3], y[2, 0, 1] = -np.inf, -0.0, np.nan, 0
+    small: Any = slice(2)
+    many, deep = in_no_order((long,), 3), in_no_order((2,) * 7, 3)
     for table, sizes in (_WHOLE, [small]), (_ON_IMAGES, [small, many]), (_BY_ROWS, [many, deep]):
         operands = [(cf.tensor(x[rows]), np.asfortranarray(y[rows])) for rows in sizes]
         for name, (ours, theirs) in table.items():
-            defined, ways = several(theirs(x, y)), {"eager": ours}
+            with np.errstate(all="ignore"):
+                defined = several(theirs(x[small], y[small]) if table is _WHOLE else theirs(x, y))
+            ways = {"eager": ours}
             if table is not _WHOLE:
                 ways |= {"split": functools.partial(_split, ours), "compiled": cf.compile(ours)}
             for (rows, given), way in itertools.product(zip(sizes, operands, strict=True), ways):
                 if way != "split" or rows is not many or table is _ON_IMAGES:
                     yield Comparison(
                         f"{name}, {way}, of shape {given[0].shape}",
-                        functools.partial(_repeated, defined, rows),
+                        functools.partial(_repeated, defined, ... if table is _WHOLE else rows),
                         functools.partial(ways[way], *given),
                     )
 
@@ -245,7 +287,7 @@ def _comparisons(seed: int, long: int) -> Iterator[Comparison]:
     "sweep",
     "defaults, operators, methods and other forms of arguments; float32; eager and compiled; "
     "ranks 4 and 10, and a first axis of {long}",
-    long=(3, 2**13 + 1, 2**17 + 1),
+    long=(2**13 + 1, 2**13 + 1, 2**17 + 1),
 )
 def _(seed: int, long: int) -> Result:
     return sweep(operation_gives_its_bits, _comparisons(seed, long))

@@ -1,5 +1,9 @@
 """The laws about banded values, tested through real workers."""
 
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
 import numpy as np
 from hypothesis import strategies as st
 
@@ -14,12 +18,15 @@ from cellfold_laws.generators.operands import (
     engine,
     shapes,
 )
-from cellfold_laws.obligations import property_test
+from cellfold_laws.obligations import obligation, property_test
 from cellfold_laws.obligations.bands.geometry import ranges_of, tree_of
 from cellfold_laws.obligations.common.call_tests import counting, defined, draw_operands
+from cellfold_laws.obligations.common.comparisons import Comparison, each, sweep
+from cellfold_laws.provers.claims import Result
 from cellfold_laws.provers.sampling import Draw
 from cellfold_spec import bands as spec
 from cellfold_spec.bands import Rows
+from cellfold_spec.shapes import Shape
 
 _ANY_PLAN = "any cuts; inline, threads and processes"
 _IMAGES = shapes(range(4, 5))
@@ -85,3 +92,53 @@ def _(draw: Draw) -> bool:
     return all(
         spec.bands_are_kept(tree_of(plan), n, tree_of(cf.bands.plan_of(it))) for it, n in results
     )
+
+
+def _halves(band: cf.bands.Band) -> Iterator[cf.bands.Band]:
+    (first, end), half = band.rows, band.rows.size // 2
+    yield cf.bands.Band(cf.bands.Rows(first, first + half), band.buffer[:, :half])
+    yield cf.bands.Band(cf.bands.Rows(first + half, end), band.buffer[:, half:])
+
+
+def _after_a_read(x: Any) -> Any:
+    """Reading puts the block in row-major order, and the next operation puts it back."""
+    return np.asarray(x).copy(), -x
+
+
+_ON_BANDS: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
+    "two plans": (lambda x, y: x - y * 2, lambda x: -x),
+    "a stretched operand": (lambda x, y: x - y[..., :1], lambda x: x - x[..., :1]),
+    "flips": (
+        lambda x, y: [cf.flip(x, -n) for n in (1, 2, 3)],
+        lambda x: [np.flip(x, -n) for n in (1, 2, 3)],
+    ),
+    "a slice": (lambda x, y: x[..., 1:, :, ::2], lambda x: x[..., 1:, :, ::2]),
+    "upsampling": (lambda x, y: cf.upsample_nearest(x, 2), lambda x: x.repeat(2, -1).repeat(2, -2)),
+    "joins": (
+        lambda x, y: [cf.concat([x, -x], -3), cf.concat([x, y], -3), cf.concat([x, x], -1)],
+        lambda x: [np.concat([x, -x], -3), np.concat([x, x], -3), np.concat([x, x], -1)],
+    ),
+    "a sum": (lambda x, y: cf.sum(x, -2), lambda x: x.sum(-2)),
+    "another plan": (lambda x, y: cf.bands.repartition(x, cf.bands.plan_of(y)), lambda x: x),
+    "a transform": (lambda x, y: cf.bands.gather(cf.bands.transform(x, _halves)), lambda x: x),
+    "a read": (lambda x, y: _after_a_read(x), lambda x: (x, -x)),
+}
+
+
+def _on_large_bands(shape: Shape) -> Iterator[Comparison]:
+    array, (batch, _, height, _) = counting(shape), cf.bands.geometry_of(shape)
+    plans = [cf.bands.image_plan(batch, height, depth) for depth in (1, 2)]
+    for name, (ours, theirs) in _ON_BANDS.items():
+        tensors = (cf.bands.split(array, plan) for plan in plans)
+        yield Comparison(
+            f"{name}, {shape}", functools.partial(theirs, array), functools.partial(ours, *tensors)
+        )
+
+
+@obligation(
+    spec.banding_never_shows, "sweep", "int64; 8,193 channels, rows or columns; and rank 10"
+)
+def _(seed: int) -> Result:
+    long = 2**13 + 1
+    large = (1, long, 5, 2), (2, 2, long, 3), (2, 5, long), (2, *[1] * 5, 2, 2, 5, 3)
+    return sweep(each(spec.banding_never_shows), (it for s in large for it in _on_large_bands(s)))

@@ -29,6 +29,11 @@ def each(law: Callable[[Any, Any], bool]) -> Callable[[Answer, Answer], bool]:
     return holds
 
 
+def same_refusal(law: Callable[[Any, Any], bool]) -> Callable[[Answer, Answer], bool]:
+    """A law of two refusals, each of which is None if there are results."""
+    return lambda *answers: law(*(it if isinstance(it, Refusal) else None for it in answers))
+
+
 def sweep(holds: Callable[[Answer, Answer], bool], comparisons: Iterable[Comparison]) -> Result:
     """Each is run before the next is made, so its functions may use a loop's variables."""
     count = 0

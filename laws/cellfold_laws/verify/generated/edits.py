@@ -29,7 +29,10 @@ _INSTRUCTIONS |= {"fadd": "fsub", "fmul": "fdiv", "olt": "ole", "ole": "olt", "s
 _HAVE_SHAPES = ("np.ndarray", "Operand", "Tensor", "Type", "View", "Layout", "Storage", "MapReduce")
 _SHAPES = ("shape", "source", "image", "left", "right", "extents", "loops", "product")
 _TENSORS = ("t", "x", "a", "q", "query", "grad")
-_PAST = ("len({}) > 8", "any(extent > 5000 for extent in {})")
+
+RANK, SIZE = 8, 5000
+PAST_A_RANK, PAST_A_SIZE = "past a rank", "past a size"
+_CONDITIONS = {PAST_A_RANK: f"len({{}}) > {RANK}", PAST_A_SIZE: f"any(n > {SIZE} for n in {{}})"}
 
 Span = tuple[int, int, int, int]
 
@@ -90,13 +93,13 @@ def edits(source: str, spared: Callable[[ast.AST], bool]) -> Iterator[Edit]:
         for node, kind, text, shown in found:
             held = lambdas.get(node, head)
             yield Edit(kind, function, held, _span(node), _bracketed(node, text), shown)
-        conditions = [] if isinstance(statement, ast.FunctionDef) else _conditions(around)
-        if conditions and (found := [it for it in found if not hasattr(it[0], "body")]):
-            lot, place = divmod(zlib.crc32(head.encode()), len(conditions))
-            (node, _, text, shown), past = found[lot % len(found)], conditions[place]
-            kind = "past a rank" if past.startswith("len(") else "past a size"
-            text, shown = _only_if(past, node, text), f"{shown}, if {past}"
-            yield Edit(kind, function, head, _span(node), text, shown)
+        shape = measured(statement, around)
+        if shape and (found := [it for it in found if not hasattr(it[0], "body")]):
+            kinds = [PAST_A_SIZE] if shape.startswith("(") else [PAST_A_RANK, PAST_A_SIZE]
+            lot, place = divmod(zlib.crc32(head.encode()), len(kinds))
+            (node, _, text, shown), kind = found[lot % len(found)], kinds[place]
+            text = _only_if(_CONDITIONS[kind].format(shape), node, text)
+            yield Edit(kind, function, head, _span(node), text, f"{shown}, {kind}")
 
 
 def _span(node: Any) -> Span:
@@ -113,20 +116,22 @@ def _only_if(condition: str, node: Any, text: str) -> str:
     return f"if {condition}: {text}\n{' ' * node.col_offset}else: {ast.unparse(node)}"
 
 
-def _conditions(around: tuple[ast.FunctionDef, ...]) -> list[str]:
-    """Tests of a size or a rank, on the first parameter that has one and is never bound again."""
-    for function in reversed(around):
+def measured(statement: ast.stmt, around: tuple[ast.FunctionDef, ...]) -> str:
+    """An expression for the shape of the first parameter that has one and is never bound again."""
+    for function in () if isinstance(statement, ast.FunctionDef) else reversed(around):
         for parameter in function.args.args:
             name, kind = parameter.arg, ast.unparse(parameter.annotation or ast.Constant(None))
-            if _bindings(function, name) > 1:
-                continue
             if kind == "int" and name in ("rows", "columns", "count", "extent"):
-                return [f"{name} > 5000"]
-            if kind == "Shape" and name in _SHAPES:
-                return [test.format(name) for test in _PAST]
-            if kind in _HAVE_SHAPES or (kind == "Any" and name in _TENSORS):
-                return [test.format(f"getattr({name}, 'shape', ())") for test in _PAST]
-    return []
+                shape = f"({name},)"
+            elif kind == "Shape" and name in _SHAPES:
+                shape = name
+            elif kind in _HAVE_SHAPES or (kind == "Any" and name in _TENSORS):
+                shape = f"getattr({name}, 'shape', ())"
+            else:
+                continue
+            if _bindings(function, name) == 1:
+                return shape
+    return ""
 
 
 def _bindings(function: ast.FunctionDef, name: str, before: float = float("inf")) -> int:

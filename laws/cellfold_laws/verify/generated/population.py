@@ -93,6 +93,8 @@ def _is_spared(file: str, node: ast.AST) -> bool:
             return checks and bool(_CHECK.fullmatch(name))
         case ast.Call(ast.Name("isinstance"), [_, ast.BinOp()]):
             return True
+        case ast.Constant(int()):
+            return file == "ir/primitives.py"  # Arities, which only the laws read.
         case ast.BinOp():
-            return any(isinstance(it, ast.Name) and it.id == "costs" for it in ast.walk(node))
+            return any(getattr(it, "id", "") in ("costs", "work") for it in ast.walk(node))
     return False

@@ -113,7 +113,7 @@ class Court:
         self._runs = {duty: run for duty, run in surveyed.items() if run.verdict in _PASSES}
         self._reaching = collections.defaultdict[tuple[str, ...], set[Duty]](set)
         for duty, run in self._runs.items():
-            for place, length in itertools.product(run.reached, (1, 2, 3)):
+            for place, length in itertools.product(run.reached, (1, 2, 3, 4)):
                 self._reaching[place[:length]].add(duty)
         self.history = collections.Counter[tuple[str, Duty, bool]]()
         self._closed = threading.Event()
@@ -161,22 +161,23 @@ class Court:
         return fate._replace(seconds=round(spent, 2))
 
     def order(self, mutant: Generated) -> list[Duty]:
-        """Those that reach the statement come first, then those that only reach its function.
+        """First those that reach the statement, past the size or rank if need be, then the rest.
 
         What runs on import, or inside the compiler, shows in no survey, so its file stands for it.
         """
-        place = mutant.file, mutant.edit.function, mutant.edit.statement
+        place = mutant.file, mutant.edit.function, mutant.edit.statement, mutant.edit.kind
         near = (place[1] and self._reaching[place[:2]]) or self._reaching[place[:1]]
         if mutant.file.startswith(_KERNEL):
             near = near | self._reaching[(_KERNEL_CALL,)]
 
-        def expense(duty: Duty) -> tuple[bool, float]:
+        def expense(duty: Duty) -> tuple[list[bool], float]:
             """One is likely to be about this file if it reaches parts of it that few others do."""
             own = (it for it in self._runs[duty].reached if it[0] == mutant.file)
             focus = 0.01 + math.fsum(1 / len(self._reaching[it]) for it in own)
             kills, misses = (self.history[mutant.file, duty, it] for it in (True, False))
             chance = (kills + 0.3) / (kills + misses + 1) * focus
-            return duty not in self._reaching[place], (self._runs[duty].seconds + 0.1) / chance
+            misses_it = [duty not in self._reaching[it] for it in (place, place[:3])]
+            return misses_it, (self._runs[duty].seconds + 0.1) / chance
 
         anywhere = (duty for duty, run in self._runs.items() if run.reached)
         return sorted(sorted(near or anywhere), key=expense)
