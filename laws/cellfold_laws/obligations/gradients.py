@@ -126,15 +126,14 @@ def _repeated(
 def _(seed: int) -> Result:
     grad, x, centre, inverse, (weight, _) = _small(seed, (5,), (5,), (1,), (1,), (5,))
     of_x, of_weight = spec.layer_norm_grads(grad, x, centre, inverse, weight, None)
-    operands = grad, x, centre, inverse
+    operands: Any = grad, x, centre, inverse
     rows = _repeated(
         [of_x],
         functools.partial(gradients.layer_norm_input_grad, weight=weight, accumulator=None),
         operands,
     )
-    summed = functools.partial(
-        gradients.layer_norm_weight_grad, *map(_last_two, operands), accumulator=None
-    )
+    long: Any = [*map(_last_two, operands), None]
+    summed = functools.partial(gradients.layer_norm_weight_grad, *long)
     every = [*rows, Comparison("the weight's", lambda: of_weight, summed)]
     return sweep(spec.layer_norm_grads_are_their_formulas, every)  # type: ignore[arg-type]
 
