@@ -77,6 +77,5 @@ def added_into(
     own = flattened(replace(x, terms=None))
     every = joined(np.concatenate, [own, also(values, ~sure, 0.0, 0.0)])
     cells = np.concatenate([np.arange(own.low.size), written])
-    in_place = replace(how, accumulator=min(how.accumulator, how.stored))
-    result = sums.summed(every, lambda it: np.bincount(cells, it).reshape(x.shape), in_place)
+    result = sums.summed(every, lambda it: np.bincount(cells, it).reshape(x.shape), how.in_place)
     return replace(result, terms=None)

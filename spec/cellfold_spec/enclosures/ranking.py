@@ -35,6 +35,13 @@ def in_order(x: Enclosure) -> Enclosure:
     return instead(Enclosure(low, np.where(nan, np.inf, high), nan), np.isnan(low), np.nan)
 
 
+def in_any_order(x: Enclosure) -> Enclosure:
+    """Each place along the last axis may hold any element of it."""
+    low, high = np.fmin.reduce(x.low, -1, keepdims=True), np.fmax.reduce(x.high, -1, keepdims=True)
+    nan = np.broadcast_to(x.nan, x.shape).any(-1, keepdims=True)
+    return Enclosure(low, high, nan).moved(lambda it: np.broadcast_to(it, x.shape))
+
+
 class Ranking(NamedTuple):
     """Elements chosen by rank along the last axis of `keys`, and the `values` that they have.
 
@@ -64,5 +71,8 @@ def _range_of_indices(keys: Enclosure, values: Enclosure) -> tuple[Array, Array]
     reach = np.maximum.accumulate(high[order])
     apart = (reach[:-1] < low[order][1:]) | (~np.isnan(reach[:-1]) & np.isnan(low[order][1:]))
     starts = np.flatnonzero(np.concatenate([[True], apart]))
-    run = np.searchsorted(low[order][starts], values.low, side="right") - 1
-    return np.minimum.reduceat(order, starts)[run], np.maximum.reduceat(order, starts)[run]
+    ends = values.low, np.where(values.nan, np.nan, values.high)
+    first, last = (np.searchsorted(low[order][starts], end, side="right") - 1 for end in ends)
+    least, most = np.minimum.reduceat(order, starts), np.maximum.reduceat(order, starts)
+    one_run = first == last
+    return np.where(one_run, least[first], 0), np.where(one_run, most[first], len(order) - 1)

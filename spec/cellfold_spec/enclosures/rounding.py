@@ -73,6 +73,11 @@ class Arithmetic:
         """For the steps within one operation. They may lose digits, but may not overflow early."""
         return replace(self, bounded=self.inner)
 
+    @property
+    def in_place(self) -> "Arithmetic":
+        """For totals that are kept in the result itself, as atomic additions keep them."""
+        return replace(self, accumulator=min(self.accumulator, self.stored))
+
 
 def to_format(values: Array, numbers: Format, direction: np.ufunc = np.rint) -> Array:
     """Rounds with `np.rint`, `np.floor` or `np.ceil`, as if there were no largest number."""

@@ -11,6 +11,7 @@ from cellfold_spec.enclosures.intervals import (
     Origin,
     also,
     anything,
+    clipped,
     exactly,
     finite_part,
     instead,
@@ -90,7 +91,18 @@ def _with_specials(result: Enclosure, x: Enclosure, axes: Axes, masked: float) -
     result = also(instead(result, empty, np.nan), may_be_empty, masked, masked, nan=True)
     result = anything(result, _any(x.high == np.inf, x, axes))
     result = replace(result, nan=result.nan | _any(x.nan, x, axes))
-    return instead(result, _any(np.isnan(x.low), x, axes), np.nan)
+    result = instead(result, _any(np.isnan(x.low), x, axes), np.nan)
+    return also(result, x.low == -np.inf, masked, masked)
+
+
+def below_maximum(x: Enclosure, axes: Axes, how: Arithmetic) -> Enclosure:
+    """`x - max(x)`, which is never positive, and is 0 for a score that is surely the largest."""
+    x = terms.rescalable(x, how) if x.terms and x.terms.products else x
+    top = ranking.extreme(x, axes, np.maximum)
+    gap = clipped(elementwise.subtract(x, top, how), -np.inf, 0.0)
+    rivals = ranking.may_be_equal(x, top)
+    alone = rivals & (rivals.sum(axes, keepdims=True) == 1) & ~gap.nan
+    return instead(gap, alone, 0.0)
 
 
 def softmax(x: Enclosure, axes: Axes, how: Arithmetic) -> Enclosure:
@@ -109,6 +121,11 @@ def softmax(x: Enclosure, axes: Axes, how: Arithmetic) -> Enclosure:
     result = rounded(perturbed(result, 0.0, how), how, sharp=False)
     result = _with_specials(result, x, axes, masked=0.0)
     return instead(result, _any(x.low == np.inf, x, axes) & (x.low == np.inf), np.nan)
+
+
+def attention_weights(x: Enclosure, axes: Axes, how: Arithmetic) -> Enclosure:
+    """Softmax, where a row of nothing but `-inf` and NaN may count as wholly masked."""
+    return also(softmax(x, axes, how), ~_any(x.low > -np.inf, x, axes), 0.0, 0.0)
 
 
 def log_sum_exp(x: Enclosure, axes: Axes, how: Arithmetic) -> Enclosure:

@@ -158,7 +158,7 @@ def multiplied(
     most = times(size)
     digits = times(np.where(size == 0, 1.0, size / grain_of(x)))
     sharp = digits * unit(how.accumulator) < 1
-    growth = np.where(sharp, 0.0, np.expm1(4 * count * how.sum_unit))
+    growth = np.where(sharp, 0.0, np.expm1(2 * count * how.sum_unit))
     reach = times(np.maximum(size, 1.0)) * (1 + growth)
     least = times(np.where(size == 0, 1.0, np.minimum(elementwise.absolute(x).low, 1.0)))
     underflows = (least < 2 * smallest(how.accumulator)) & (times(np.sign(size)) > 0)

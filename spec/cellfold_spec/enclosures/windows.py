@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from cellfold_spec.enclosures import elementwise, ranking, sums
-from cellfold_spec.enclosures.intervals import Array, Enclosure, also, exactly
-from cellfold_spec.enclosures.rounding import Arithmetic
+from cellfold_spec.enclosures import elementwise, ranking, sums, terms
+from cellfold_spec.enclosures.intervals import Array, Enclosure, also, anything, exactly, widened
+from cellfold_spec.enclosures.rounding import Arithmetic, largest
 from cellfold_spec.shapes import Shape
 
 
@@ -97,6 +97,15 @@ def with_padding(result: Enclosure, factor: Enclosure, axis: int, own_axis: int)
     return replace(result, nan=result.nan | reached.reshape(-1, *[1] * (special.ndim - axis - 1)))
 
 
+def tap_by_tap(image: Enclosure, taps: int, how: Arithmetic) -> Enclosure:
+    """A kernel that finds the image may add each tap's part to it in place."""
+    if image.terms is None or image.integral or how.in_place == how:
+        return image
+    parts = image.terms._replace(count=np.minimum(image.terms.count / 2, taps + 1) + 1)
+    result = widened(image, terms.error(parts, how.in_place))
+    return anything(result, parts.mass > largest(how.bounded))
+
+
 Windows = Sequence[Array]
 """For each of the last axes, a table of (places, taps): the index that each reads, or -1."""
 
@@ -142,7 +151,7 @@ def average_pool_gradient(
     gradient: Enclosure, windows: Windows, divisors: Array, extents: Shape, how: Arithmetic
 ) -> Enclosure:
     each = elementwise.divide(gradient, exactly(divisors), how)
-    return sums.summed(each, lambda it: _spread(it, windows, extents), how)
+    return sums.summed(each, lambda it: _spread(it, windows, extents), how.in_place)
 
 
 def max_pool(x: Enclosure, windows: Windows) -> Enclosure:
@@ -194,6 +203,7 @@ def max_pool_gradient(
     parts = also(
         replace(gradient, terms=None).moved(each_winner), each_winner(wins.sum(-1) > 1), 0.0, 0.0
     )
+    size = math.prod(x.shape)
     return sums.summed(
-        parts, lambda it: np.bincount(places, it, math.prod(x.shape)).reshape(x.shape), how
+        parts, lambda it: np.bincount(places, it, size).reshape(x.shape), how.in_place
     )

@@ -85,6 +85,9 @@ class Memory:
         self._choices: weakref.WeakKeyDictionary[Any, tuple[Ranking, _Contents]] = (
             weakref.WeakKeyDictionary()
         )
+        self._maxima: weakref.WeakKeyDictionary[Any, tuple[Any, Layout, tuple[int, ...]]] = (
+            weakref.WeakKeyDictionary()
+        )
 
     def read(self, tensor: Tensor) -> Enclosure:
         contents = self._contents.get(tensor.untyped_storage()) if tensor.numel() else None
@@ -106,6 +109,7 @@ class Memory:
         """For a tensor that may be a view."""
         storage = tensor.untyped_storage()
         self._choices.pop(storage, None)
+        self._maxima.pop(storage, None)
         if tensor.numel() * tensor.element_size() == storage.nbytes():
             return self.create(tensor, enclosure)
         if (contents := self._contents.get(storage)) is None:
@@ -117,6 +121,21 @@ class Memory:
         changed = joined(lambda pair: Layout.of(tensor).put(*pair), [whole, enclosure])
         self._contents[storage] = _Contents(tensor.dtype, None, changed)
         return None
+
+    def note_maximum(self, top: Tensor, of: Tensor, axes: tuple[int, ...]) -> None:
+        contents = self._contents.get(of.untyped_storage())
+        if contents is not None and top.is_contiguous():
+            self._maxima[top.untyped_storage()] = weakref.ref(contents), Layout.of(of), axes
+
+    def axes_of_maximum(self, top: Tensor, of: Tensor) -> tuple[int, ...] | None:
+        """If one tensor is the other's maximum over some axes, and lines up with it: those axes."""
+        if (found := self._maxima.get(top.untyped_storage())) is None:
+            return None
+        contents, layout, axes = found
+        kept = tuple(1 if axis in axes else extent for axis, extent in enumerate(of.shape))
+        same = contents() is self._contents.get(of.untyped_storage(), False)
+        lined_up = (1,) * (of.ndim - top.ndim) + tuple(top.shape) == kept and top.is_contiguous()
+        return axes if same and lined_up and layout == Layout.of(of) else None
 
     def choice(self, tensor: Tensor) -> Choice | None:
         if (found := self._choices.get(tensor.untyped_storage())) is None or not tensor.numel():

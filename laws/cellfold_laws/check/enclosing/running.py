@@ -17,13 +17,30 @@ from cellfold_laws.check.enclosing.enclosed import Allowances, Enclosed
 from cellfold_laws.check.enclosing.interpreter import Interpreter
 from cellfold_laws.check.enclosing.memory import Choice, Memory, Tensor
 from cellfold_spec.enclosures import rounding
-from cellfold_spec.enclosures.intervals import Array, Enclosure, Origin
+from cellfold_spec.enclosures.intervals import Array, Enclosure, Origin, anything
+
+_EXTREMES = {
+    getattr(owner, prefix + name): name
+    for owner in (torch, torch.Tensor)
+    for prefix in ("", "a")
+    for name in ("max", "min")
+}
+
+
+def _by_index(name: str, input: Tensor, dim: Any = (), keepdim: bool = False) -> Tensor:
+    """`amax` or `amin`, whose gradient then goes by an index, so that ties may share it freely."""
+    listed = [dim] if isinstance(dim, int) else list(dim or range(input.ndim))
+    for axis in sorted((axis % max(input.ndim, 1) for axis in listed), reverse=True):
+        input = getattr(input, name)(axis, keepdim).values
+    return input
 
 
 class _WholeOperations(TorchFunctionMode):  # type: ignore[misc]
-    """PyTorch takes `rms_norm` apart before it dispatches, and widens it. A kernel need not.
+    """Sees the operations that PyTorch takes apart too early.
 
-    Any such mode also keeps the transformer layers off their fused paths, which have no rules.
+    It widens `rms_norm`, which a kernel need not. It finds the gradient of `amax` by comparing, and
+    that is undecided for every rounded value. Any such mode also keeps the transformer layers off
+    their fused paths, which have no rules.
     """
 
     def __init__(self, interpreter: Interpreter) -> None:
@@ -31,11 +48,19 @@ class _WholeOperations(TorchFunctionMode):  # type: ignore[misc]
         self._interpreter = interpreter
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        outer = self._interpreter.within
+        kwargs, outer = kwargs or {}, self._interpreter.within
+        if (
+            func in _EXTREMES
+            and args
+            and args[0].requires_grad
+            and set(kwargs) <= {"dim", "keepdim"}
+        ):
+            if func.__name__.startswith("a") or (len(args) == 1 and not kwargs):
+                return _by_index(_EXTREMES[func], *args, **kwargs)
         if func in (torch.rms_norm, torch.nn.functional.rms_norm) and args:
             self._interpreter.within = args[0].dtype
         try:
-            return func(*args, **(kwargs or {}))
+            return func(*args, **kwargs)
         finally:
             self._interpreter.within = outer
 
@@ -77,6 +102,8 @@ def enclose(
         args, state, cotangents = tree_map_only(
             torch.Tensor, lambda it: _argument(it, interpreter), (list(args), state, cotangents)
         )
+        # Whether `0 * NaN` reaches a gradient depends on how each step happens to be spelt.
+        lawless = backward and not all(bool((it < np.inf).all()) for it in _floats((args, state)))
         leaves = [*_floats(args), *(state[name] for name in trained)] if backward else []
         with interpreter, _WholeOperations(interpreter):
             if backward:  # The reference may write to an argument, but not to a leaf.
@@ -87,9 +114,11 @@ def enclose(
                 results = _tensors(torch.func.functional_call(module, state, tuple(args)))
             else:
                 results = _tensors(reference(*args))
-            if cotangents is not None:
-                results += _gradients(_floats(results), cotangents, leaves)
-        return [_enclosed(result, interpreter.memory) for result in results]
+            gradients = (
+                [] if cotangents is None else _gradients(_floats(results), cotangents, leaves)
+            )
+        found = [_enclosed(it, interpreter.memory) for it in results]
+        return found + [_enclosed(it, interpreter.memory, free=lawless) for it in gradients]
 
 
 def _argument(tensor: Tensor, interpreter: Interpreter) -> Tensor:
@@ -118,10 +147,10 @@ def _gradients(
     return list(torch.autograd.grad(outputs, leaves, seeds, materialize_grads=True))
 
 
-def _enclosed(tensor: Tensor, memory: Memory) -> Enclosed:
+def _enclosed(tensor: Tensor, memory: Memory, free: bool = False) -> Enclosed:
     dtype, shape, x = name_of(tensor.dtype), tuple(tensor.shape), memory.read(tensor)
     if dtype in formats.FLOATS:
-        x = rounding.written(x, format_of(dtype))
+        x = anything(rounding.written(x, format_of(dtype)), free)
     low, high, nan = (np.array(np.broadcast_to(it, shape), order="C") for it in (*x.ends, x.nan))
     choice = None if x.decided else memory.choice(tensor)
     return Enclosed(dtype, shape, low, high, nan, *(_ranks(choice) if choice else ()))

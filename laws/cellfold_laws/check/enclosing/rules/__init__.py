@@ -3,6 +3,10 @@
 A rule may return `NotImplemented` for arguments that it leaves to PyTorch's decomposition.
 """
 
+from dataclasses import replace
+
+import numpy as np
+
 from cellfold_laws.check.enclosing.calls import Call
 from cellfold_spec.enclosures.intervals import Enclosure, widened
 
@@ -19,6 +23,8 @@ _NEAR_ONE |= {"binary_cross_entropy_with_logits", "binary_cross_entropy", "soft_
 
 def amended(call: Call, result: Enclosure) -> Enclosure:
     """Adds what a kernel may do that PyTorch's decomposition does not show."""
+    if call.name in ("gelu", "mish") and not (x := call.read("self")).ordinary:
+        result = replace(result, nan=result.nan | np.isinf(x.high))
     if call.name not in _NEAR_ONE:
         return result
     scale = abs(call.get("alpha", 1) * call.get("scale", 1) / call.get("beta", 1))

@@ -199,7 +199,7 @@ def _returned(call: Call, gradient: str, read: Tensor) -> Enclosure:
     def add(values: Array) -> Array:
         return np.bincount(cells, values.ravel(), size + 1)[1:].reshape(call.result.shape)
 
-    return sums.summed(call.real(gradient), add, call.how)
+    return sums.summed(call.real(gradient), add, call.how.in_place)
 
 
 @rule("reflection_pad1d_backward reflection_pad2d_backward reflection_pad3d_backward")

@@ -11,7 +11,7 @@ import torch
 from cellfold_laws.check.enclosing.calls import Call, limits_of, rule
 from cellfold_laws.check.enclosing.enclosed import NoRule
 from cellfold_laws.check.enclosing.memory import values_of
-from cellfold_spec.enclosures import choices, elementwise, functions, integers, rounding
+from cellfold_spec.enclosures import choices, elementwise, functions, integers, rounding, softmax
 from cellfold_spec.enclosures.intervals import Enclosure, anything, exactly, hull, widened
 
 #: Up to this, a whole power may be repeated multiplication. It may always be `exp(y * log(x))`.
@@ -25,6 +25,9 @@ def times(call: Call, x: Enclosure, name: str) -> Enclosure:
 
 @rule("add sub rsub")
 def _add(call: Call) -> Enclosure:
+    plain = call.name == "sub" and call["alpha"] == 1 and isinstance(call["other"], torch.Tensor)
+    if plain and (axes := call.memory.axes_of_maximum(call["other"], call["self"])):
+        return softmax.below_maximum(call.real("self"), axes, call.how)
     first, second = ("other", "self") if call.name == "rsub" else ("self", "other")
     combine = elementwise.add if call.name == "add" else elementwise.subtract
     return combine(call.real(first), times(call, call.real(second), "alpha"), call.how)
@@ -163,7 +166,8 @@ def _masked_fill(call: Call) -> Enclosure:
 @rule("hardshrink_backward softshrink_backward")
 def _shrink_gradient(call: Call) -> Enclosure:
     shrunk = choices.less_or_equal(elementwise.absolute(call.real("self")), call.real("lambd"))
-    return choices.where(shrunk, exactly(0.0), call.converted(next(iter(call.arguments.values()))))
+    gradient = call.converted(next(iter(call.arguments.values())))
+    return choices.where(shrunk, exactly(0.0), gradient)
 
 
 @rule("maximum minimum fmax fmin")

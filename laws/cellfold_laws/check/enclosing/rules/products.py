@@ -1,6 +1,7 @@
 """Matrix products, convolutions and pooling."""
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
@@ -58,13 +59,16 @@ def _convolution_of(call: Call, output: Any) -> windows.Convolution:
     return windows.Convolution(image, weight, result, steps[0], steps[1], steps[2], call["groups"])
 
 
+def _filtered(call: Call, operand: str, shape: windows.Convolution, to_image: bool) -> Enclosure:
+    result = _product(call, operand, "weight", shape.find_image if to_image else shape.find_result)
+    if to_image:
+        result = windows.tap_by_tap(result, math.prod(shape.weight[2:]), call.how)
+    return windows.with_padding(result, call.read("weight"), 1, int(to_image))
+
+
 @rule("convolution")
 def _convolution(call: Call) -> Enclosure:
-    shape = _convolution_of(call, call.result)
-    result = _product(
-        call, "input", "weight", shape.find_image if call["transposed"] else shape.find_result
-    )
-    result = windows.with_padding(result, call.read("weight"), 1, int(call["transposed"]))
+    result = _filtered(call, "input", _convolution_of(call, call.result), call["transposed"])
     if call["bias"] is None:
         return result
     bias = call.copied(call["bias"])
@@ -76,10 +80,7 @@ def _convolution_gradients(call: Call) -> list[Enclosure | None]:
     shape, transposed = _convolution_of(call, call["grad_output"]), call["transposed"]
     found: list[Enclosure | None] = [None] * 3
     if call["output_mask"][0]:
-        result = _product(
-            call, "grad_output", "weight", shape.find_result if transposed else shape.find_image
-        )
-        found[0] = windows.with_padding(result, call.read("weight"), 1, int(not transposed))
+        found[0] = _filtered(call, "grad_output", shape, not transposed)
     if call["output_mask"][1]:
         image, result_name = ("grad_output", "input") if transposed else ("input", "grad_output")
         result = _product(call, image, result_name, shape.find_weight)

@@ -36,21 +36,25 @@ def _cumsum(call: Call) -> Enclosure:
 def _prod(call: Call) -> Enclosure:
     x, axes = call.real("self"), call.axes()
     count = math.prod(x.shape[axis] for axis in axes)
-    return sums.multiplied(x, lambda it: np.prod(it, axes), count, call.how)
+    return sums.multiplied(x, lambda it: np.prod(it, axes), count, call.how.in_place)
 
 
 @rule("cumprod")
 def _cumprod(call: Call) -> Enclosure:
     x, axis = _along(call, call.real("self"))
     count = np.cumsum(np.ones(x.shape), axis)
-    return sums.multiplied(x, lambda it: np.cumprod(it, axis), count, call.how)
+    return sums.multiplied(x, lambda it: np.cumprod(it, axis), count, call.how.in_place)
 
 
 def _pick(call: Call) -> np.ufunc:
     return np.maximum if "max" in call.name or call.name == "any" else np.minimum
 
 
-rule("amax amin")(lambda call: ranking.extreme(call.read("self"), call.axes(), _pick(call)))
+@rule("amax amin")
+def _extreme_values(call: Call) -> Enclosure:
+    if _pick(call) is np.maximum:
+        call.memory.note_maximum(call.first, call["self"], call.axes())
+    return ranking.extreme(call.read("self"), call.axes(), _pick(call))
 
 
 @rule("any all")
@@ -82,23 +86,22 @@ def _extreme(call: Call) -> Any:
     if "other" in call.arguments:
         return extreme_of_two(call)
     if "dim" not in call.arguments:
-        return ranking.extreme(call.read("self"), call.axes(), _pick(call))
+        return _extreme_values(call)
     only_indices = call.name.startswith("arg")
     indices = call.result if only_indices else call.result[1]
     found = _ranked(call, indices, lambda keys: ranking.extreme(keys, (-1,), _pick(call)))
-    return found[1] if only_indices else found
+    return found[1] if only_indices else (_extreme_values(call), found[1])
 
 
 @rule("sort topk kthvalue")
 def _sorted(call: Call) -> Any:
-    """`topk` with `sorted=False` may give any order, which no enclosure can say."""
-    if not call.get("sorted", True) and call["k"] > 1:
-        return NotImplemented
+    """With `sorted=False`, each place may hold any of the chosen values."""
     step = -1 if call.get("descending") or call.get("largest") else 1
     ranks = slice(call["k"] - 1 if call.name == "kthvalue" else 0, call.get("k"))
 
     def choose(keys: Enclosure) -> Enclosure:
-        return ranking.in_order(keys).moved(lambda it: it[..., ::step][..., ranks])
+        chosen = ranking.in_order(keys).moved(lambda it: it[..., ::step][..., ranks])
+        return chosen if call.get("sorted", True) else ranking.in_any_order(chosen)
 
     values, indices = _ranked(call, call.result[1], choose)
     return values, None if call.get("stable") and call.read("self").decided else indices
@@ -132,8 +135,9 @@ def _running_extreme(call: Call) -> tuple[Enclosure, Enclosure]:
     return values, Enclosure(np.maximum.accumulate(first, axis), np.maximum.accumulate(last, axis))
 
 
-rule("_softmax _safe_softmax")(
-    lambda call: softmax.softmax(call.real("self"), call.axes(), call.how)
+rule("_softmax")(lambda call: softmax.softmax(call.real("self"), call.axes(), call.how))
+rule("_safe_softmax")(
+    lambda call: softmax.attention_weights(call.real("self"), call.axes(), call.how)
 )
 rule("_log_softmax")(lambda call: softmax.log_softmax(call.real("self"), call.axes(), call.how))
 
