@@ -1,6 +1,7 @@
 """Let the public operations run on operands that have symbolic extents, and no elements."""
 
 import contextlib
+import functools
 import math
 import operator
 import sys
@@ -20,6 +21,8 @@ from cellfold.plan import affine, shapes
 from cellfold.tensor import foreign, storage, tensor
 from cellfold_laws.provers.integers import Int, Symbol
 from cellfold_spec.shapes import Shape
+
+_CACHED = type(functools.cache(id))
 
 
 class Hollow:
@@ -113,14 +116,15 @@ def replaced(*pairs: tuple[Any, Any]) -> Iterator[None]:
     Caches stand aside for symbols too, and index expressions may hold them.
     """
     stand_ins = {id(real): stand_in for real, stand_in in pairs}
-    with contextlib.ExitStack() as stack:
-        for module, name, value in bindings():
-            if id(value) in stand_ins:
-                stack.enter_context(mock.patch.object(module, name, stand_ins[id(value)]))
-            elif hasattr(value, "cache_info"):
-                stack.enter_context(mock.patch.object(module, name, _uncached(value)))
-        stack.enter_context(mock.patch.multiple(affine.Division, __hash__=lambda _: 0))
-        yield
+    changed = [it for it in bindings() if id(it[2]) in stand_ins or isinstance(it[2], _CACHED)]
+    try:
+        for module, name, value in changed:
+            setattr(module, name, stand_ins.get(id(value)) or _uncached(value))
+        with mock.patch.multiple(affine.Division, __hash__=lambda _: 0):
+            yield
+    finally:
+        for module, name, value in changed:
+            setattr(module, name, value)
 
 
 def _step_for(operation: Operation, layouts: tuple[windows.Layout, ...]) -> Any:
