@@ -49,13 +49,9 @@ class _WholeOperations(TorchFunctionMode):  # type: ignore[misc]
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs, outer = kwargs or {}, self._interpreter.within
-        if (
-            func in _EXTREMES
-            and args
-            and args[0].requires_grad
-            and set(kwargs) <= {"dim", "keepdim"}
-        ):
-            if func.__name__.startswith("a") or (len(args) == 1 and not kwargs):
+        if func in _EXTREMES and args and args[0].requires_grad:
+            whole = len(args) == 1 and not kwargs
+            if whole or (func.__name__.startswith("a") and set(kwargs) <= {"dim", "keepdim"}):
                 return _by_index(_EXTREMES[func], *args, **kwargs)
         if func in (torch.rms_norm, torch.nn.functional.rms_norm) and args:
             self._interpreter.within = args[0].dtype
