@@ -79,7 +79,7 @@ ONE_ROW = {
     **{
         name: lambda x, name=name: getattr(torch, name)(x, 1)
         for name in """softmax log_softmax logsumexp cumsum cumprod prod amax amin min argmax argmin
-        sort cummax var_mean nansum""".split()  # noqa: SIM905
+        sort cummax logcumsumexp var_mean nansum""".split()  # noqa: SIM905
     },
     "gelu_tanh": lambda x: F.gelu(x, approximate="tanh"),
     "glu": lambda x: F.glu(x[:, 1:]),
@@ -94,6 +94,7 @@ ONE_ROW = {
     "gather": lambda x: x.gather(1, COLUMNS),
     "index": lambda x: x[PLACES, 3:9],
     "embedding": lambda x: F.embedding(PLACES, x),
+    "bags": lambda x: F.embedding_bag(PLACES, x, torch.tensor([0, 2, 2])),
     "pad": lambda x: F.pad(x, (2, 1), value=0.1) + F.pad(x, (1, 2), "reflect"),
     "flip_and_roll": lambda x: x.flip(0).roll(3, 1).repeat(2, 1),
     "unfold": lambda x: x.unfold(1, 4, 2).sum(-1),

@@ -4,7 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from cellfold_spec.enclosures.intervals import Array, Enclosure, also, hull, joined
+from cellfold_spec.enclosures.intervals import Array, Enclosure, also, anything, hull, joined
+
+#: A constant as low as this, put in place of a score, is a mask.
+_MASK = -1e4
 
 
 def truth(surely: Array, possibly: Array) -> Enclosure:
@@ -47,8 +50,14 @@ def is_nan(x: Enclosure) -> Enclosure:
 
 
 def where(condition: Enclosure, a: Enclosure, b: Enclosure) -> Enclosure:
-    """An undecided condition gives the hull of both branches."""
+    """An undecided condition gives the hull of both branches.
+
+    A kernel may mask a score by adding to it, and then a NaN or `inf` shows through the mask.
+    """
     result = joined(lambda pair: np.where(condition.low, *pair), [a, b])
+    for mask, score in ((a, b), (b, a)):
+        if mask.low.size == 1 and mask.high <= _MASK and not score.ordinary:
+            result = anything(result, (score.nan | score.has(np.inf)) & (result.high <= _MASK))
     if condition.decided:
         return result
     undecided, any_branch = ~condition.known, hull(a, b)

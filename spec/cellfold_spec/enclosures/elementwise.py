@@ -17,7 +17,7 @@ from cellfold_spec.enclosures.intervals import (
     terms_of,
     widened,
 )
-from cellfold_spec.enclosures.rounding import Arithmetic, largest, rounded
+from cellfold_spec.enclosures.rounding import FLOAT64, Arithmetic, largest, rounded
 
 
 def negative(x: Enclosure) -> Enclosure:
@@ -84,6 +84,10 @@ def multiply(a: Enclosure, b: Enclosure, how: Arithmetic) -> Enclosure:
                 result.terms.count, initial=0
             )
             result = replace(widened(result, moving), terms=moved if longer else result.terms)
+        if not factor.ordinary and (x.terms or factor.low.size < x.low.size):
+            # An infinite scale gives NaN if it meets terms of both signs, and otherwise does not.
+            infinite = factor.has(np.inf) | factor.has(-np.inf)
+            result = anything(result, infinite & _is_a_scale(factor, result.shape))
     copied = terms.is_power_of_two(a) | terms.is_power_of_two(b)
     return rounded(result, how, _is_sharp(a, b, low), copied)
 
@@ -95,9 +99,9 @@ def square(x: Enclosure, how: Arithmetic) -> Enclosure:
 
 
 def reciprocal(x: Enclosure, how: Arithmetic) -> Enclosure:
-    """A zero may have either sign, unless it ends an interval, whose sign it then takes."""
-    low, high = 1 / np.where(x.high == 0, -0.0, x.high), 1 / np.where(x.low == 0, 0.0, x.low)
-    result = also(Enclosure(low, high, x.nan), (x.low < 0) & (x.high > 0), -np.inf, np.inf)
+    """A zero may have either sign."""
+    low, high = np.minimum(1 / x.high, largest(FLOAT64)), np.maximum(1 / x.low, -largest(FLOAT64))
+    result = also(Enclosure(low, high, x.nan), x.has(0), -np.inf, np.inf)
     return rounded(result, how, sharp=terms.is_power_of_two(x))
 
 
@@ -106,7 +110,7 @@ def divide(a: Enclosure, b: Enclosure, how: Arithmetic) -> Enclosure:
     inverse = reciprocal(b, how.inside)
     if 0 in np.asarray(b.low).strides and not _is_a_scale(inverse, inverse.shape):
         inverse = inverse.moved(lambda it: np.broadcast_to(it[_first_of_repeats(b)], b.shape))
-    return instead(multiply(a, inverse, how), a.only(0) & b.only(0), np.nan)
+    return instead(multiply(a, inverse, how), a.only(0) & b.only(0) & ~a.nan, np.nan)
 
 
 def _first_of_repeats(x: Enclosure) -> tuple[slice, ...]:

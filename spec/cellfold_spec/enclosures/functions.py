@@ -83,7 +83,7 @@ def monotone(name: str, x: Enclosure, how: Arithmetic) -> Enclosure:
     result = Enclosure(np.minimum(first, last), np.maximum(first, last), nan)
     result = instead(result, (x.high < function.least) | (x.low > function.most), np.nan)
     if name == "rsqrt":
-        result = also(result, x.has(0) & np.signbit(x.low), -np.inf, np.inf)
+        result = also(result, x.has(0) & (np.signbit(x.low) | ~x.known), -np.inf, np.inf)
     return evaluated(result, how, function.near_one)
 
 

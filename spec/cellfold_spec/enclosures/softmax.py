@@ -102,7 +102,7 @@ def below_maximum(x: Enclosure, axes: Axes, how: Arithmetic) -> Enclosure:
     gap = clipped(elementwise.subtract(x, top, how), -np.inf, 0.0)
     rivals = ranking.may_be_equal(x, top)
     alone = rivals & (rivals.sum(axes, keepdims=True) == 1) & ~gap.nan
-    return instead(gap, alone, 0.0)
+    return also(instead(gap, alone, 0.0), x.high == np.inf, 0.0, 0.0)
 
 
 def softmax(x: Enclosure, axes: Axes, how: Arithmetic) -> Enclosure:
@@ -139,6 +139,19 @@ def log_sum_exp(x: Enclosure, axes: Axes, how: Arithmetic) -> Enclosure:
     return replace(result, nan=result.nan | np.isinf(exact.low) | np.isinf(exact.high))
 
 
+def running_log_sum_exp(x: Enclosure, axis: int, how: Arithmetic) -> Enclosure:
+    """Each step may round the logarithm so far, which no later step magnifies."""
+    x = terms.rescalable(x, how)
+    exact = Enclosure(np.logaddexp.accumulate(x.low, axis), np.logaddexp.accumulate(x.high, axis))
+    steps = np.cumsum(x.high > -np.inf, axis)
+    size = exact.magnitude + np.log(np.maximum(steps, 1))
+    each = 2 * how.function_error + (2 * how.sum_unit + OWN_ERROR) * (size + 2)
+    result = rounded(widened(exact, (steps + 2) * each), how, sharp=False)
+    unsure = x.nan | (x.high == np.inf)
+    result = anything(result, np.logical_or.accumulate(unsure, axis))
+    return instead(result, np.logical_or.accumulate(np.isnan(x.low), axis), np.nan)
+
+
 def log_softmax(x: Enclosure, axes: Axes, how: Arithmetic) -> Enclosure:
     """`x - log_sum_exp(x)`, with the maximum taken from either first."""
     total, x = log_sum_exp(x, axes, how.inside), terms.rescalable(x, how)
@@ -165,5 +178,10 @@ def softmax_gradient(
         each = (count * how.sum_unit + 2 * how.step_error + stored) * of.mass * size
         inner = widened(inner, np.sum(each, axes, keepdims=True))
     gap = replace(elementwise.subtract(plain, replace(inner, terms=None), inside), terms=None)
-    distributing = how.step_error * weights.magnitude * (plain.magnitude + inner.magnitude)
-    return widened(elementwise.multiply(weights, gap, how), distributing)
+    each = weights.magnitude * (plain.magnitude + inner.magnitude)
+    # Differentiating through the maximum adds up the whole row, whose exact sum is 0, at its place.
+    live = weights.high > 0
+    top = ranking.may_be_equal(weights, ranking.extreme(weights, axes, np.maximum))
+    relative = (live.sum(axes, keepdims=True) + 8) * how.sum_unit * live + 2 * how.step_error * top
+    radius = how.step_error * each + relative * np.sum(each, axes, keepdims=True)
+    return widened(elementwise.multiply(weights, gap, how), radius)

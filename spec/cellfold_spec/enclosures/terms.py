@@ -11,13 +11,16 @@ import numpy as np
 
 from cellfold_spec.arithmetic import Format
 from cellfold_spec.enclosures import formulas
-from cellfold_spec.enclosures.intervals import Array, Enclosure, Terms, exactly, widened
-from cellfold_spec.enclosures.rounding import Arithmetic, fits, smallest, unit
+from cellfold_spec.enclosures.intervals import Array, Enclosure, Terms, also, exactly, widened
+from cellfold_spec.enclosures.rounding import Arithmetic, fits, largest, smallest, unit
 
 _ONE_DIGIT = Format(1, 1023)
 
 #: The roundings of one step of a running mean, besides the addition.
 _RUNNING_MEAN = 6
+
+#: That of attention with heads of 1,024.
+_LEAST_SCALE = 1 / 32
 
 
 def is_exact(terms: Terms, how: Arithmetic) -> Array:
@@ -66,7 +69,12 @@ def scaled(terms: Terms, factor: Enclosure, how: Arithmetic) -> tuple[Terms, Arr
 
 def rescalable(x: Enclosure, how: Arithmetic) -> Enclosure:
     """Allows for a scale that the reference does not show, such as `log2(e)` for base 2."""
-    if x.terms is None:
+    if (of := x.terms) is None:
         return x
+    if of.products and how.inner != how.wide:  # It may have been stored before its scale.
+        size = x.magnitude / _LEAST_SCALE
+        x = also(
+            x, size > largest(how.inner), *(np.where(end < 0, -np.inf, np.inf) for end in x.ends)
+        )
     near_one = exactly(1 + 2.0**-52)
-    return replace(widened(x, scaled(x.terms._replace(length=0), near_one, how)[1]), terms=None)
+    return replace(widened(x, scaled(of._replace(length=0), near_one, how)[1]), terms=None)

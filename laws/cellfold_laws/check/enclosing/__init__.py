@@ -2,6 +2,7 @@
 
     enclosed     what goes in and what comes out: plain data
     running      one run of a reference, forward and backward
+    spellings    the few operations that are taken apart before they are dispatched
     interpreter  sends each ATen operation to its rule, or to PyTorch's decomposition of it
     memory       the enclosure of every tensor, through views and writes
     calls        what a rule is given, and the table of rules

@@ -76,6 +76,7 @@ class Interpreter(TorchDispatchMode):  # type: ignore[misc]
         self.kernel, self.memory = kernel, Memory()
         #: The half-precision dtype of the operation whose decomposition is running, if any.
         self.within: Any = None
+        self._decomposing: list[Any] = []
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -158,11 +159,15 @@ class Interpreter(TorchDispatchMode):  # type: ignore[misc]
 
     def _decomposed(self, call: Call, args: Any, kwargs: dict[str, Any]) -> list[Enclosure | None]:
         """A decomposition widens half precision. A kernel need not, so its steps may round."""
-        if (decomposition := decomposition_table.get(call.operation)) is None:
+        decomposition = decomposition_table.get(call.operation)
+        if decomposition is None or call.operation in self._decomposing:
             raise NoRule(f"aten.{call.name}")
+        if call.name.endswith("_backward") and not args[0].numel():
+            return []  # No gradient came in, so PyTorch's zeros are exact.
         if call.name not in rules.LINEAR:
             args, kwargs = tree_map_only(torch.Tensor, self._finished, (args, kwargs))
         outer, self.within = self.within, call.dtype if call.dtype in _HALVES else self.within
+        self._decomposing.append(call.operation)
         try:
             with self:
                 result = decomposition(*args, **kwargs)
@@ -170,6 +175,7 @@ class Interpreter(TorchDispatchMode):  # type: ignore[misc]
             raise NoRule(f"aten.{call.name}") from error
         finally:
             self.within = outer
+            self._decomposing.pop()
         results = result if isinstance(result, tuple | list) else [result]
         found = [None if it is None else self.memory.read(it) for it in results]
         return [it and rules.amended(call, replace(it, origin=Origin.ANY)) for it in found]

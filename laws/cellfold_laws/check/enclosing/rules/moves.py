@@ -192,6 +192,13 @@ def _index_put(call: Call) -> Any:
     return _sent(call, places, source, "sum" if call["accumulate"] else None)
 
 
+@rule("bincount")
+def _count(call: Call) -> Enclosure:
+    places = exactly(call.known(call["self"]))
+    start = exactly(np.zeros(call.result.shape))
+    return indexing.added_into(start, places, call.real("weights"), call.how)
+
+
 def _returned(call: Call, gradient: str, read: Tensor) -> Enclosure:
     """The gradient of a copy: each element gets the sum over the places that read it."""
     cells, size = as_indices(read).ravel(), call.result.numel()

@@ -151,6 +151,12 @@ def _logic(call: Call) -> Enclosure:
 rule("isnan")(lambda call: choices.is_nan(call.read("self")))
 
 
+@rule("signbit")
+def _sign_bit(call: Call) -> Enclosure:
+    x = call.read("self")
+    return choices.truth((x.high < 0) & ~x.nan, (x.low <= 0) | x.nan)
+
+
 @rule("where")
 def _where(call: Call) -> Enclosure:
     return choices.where(
@@ -248,9 +254,9 @@ def _steps(call: Call) -> Enclosure | None:
     return rounding.rounded(widened(values, radius), call.how)
 
 
-@rule("_local_scalar_dense equal allclose nonzero")
+@rule("_local_scalar_dense equal allclose nonzero searchsorted _unique2 unique_consecutive")
 def _decide(call: Call) -> None:
-    """Python takes over from here, with one value, so there must be only one."""
+    """These steer what happens next, so their operands must have only one value."""
     for value in call.arguments.values():
         if isinstance(value, torch.Tensor):
             x = call.memory.read(value)

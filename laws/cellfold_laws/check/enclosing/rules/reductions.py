@@ -148,6 +148,11 @@ def _log_sum_exp(call: Call) -> Enclosure | None:
     return softmax.log_sum_exp(x, call.axes(), call.how) if x.low.size else None
 
 
+@rule("logcumsumexp")
+def _running_log_sum_exp(call: Call) -> Enclosure:
+    return softmax.running_log_sum_exp(*_along(call, call.real("self")), call.how)
+
+
 @rule("_softmax_backward_data")
 def _softmax_gradient(call: Call) -> Enclosure:
     axes = call.axes(of="output")

@@ -1,0 +1,183 @@
+"""Mutants of the enclosure rules: each would accuse a right kernel, or excuse a wrong one."""
+
+from cellfold_laws.mutants import Mutant
+
+
+def _edit(name: str, file: str, old: str, new: str, *laws: str) -> Mutant:
+    names = tuple(f"enclosure_{law}" for law in laws)
+    return Mutant(name, f"cellfold_spec/enclosures/{file}.py", old, new, names)
+
+
+MUTANTS = [
+    _edit(
+        "negative_ends_move_inward",
+        "formulas",
+        "np.minimum(end * (1 - relative), end * (1 + relative))",
+        "end * (1 - relative)",
+        "relative_error",
+        "of_rounding",
+    ),
+    _edit(
+        "a_corner_is_forgotten",
+        "formulas",
+        "np.fmin(np.fmin(p, q), np.fmin(r, s))",
+        "np.fmin(np.fmin(p, q), s)",
+        "product_ends",
+        "of_arithmetic",
+    ),
+    _edit(
+        "magnitudes_ignore_the_low_end",
+        "formulas",
+        "np.maximum(-x[0], x[1])",
+        "abs(x[1])",
+        "magnitude_ends",
+    ),
+    _edit("radii_are_not_multiplied", "formulas", "abs(b) + b_radius", "abs(b)", "product_radius"),
+    _edit(
+        "a_sum_rounds_only_once",
+        "formulas",
+        "additions * unit * mass",
+        "np.minimum(additions, 1) * unit * mass",
+        "sum_error",
+        "of_sums",
+    ),
+    _edit(
+        "shares_take_the_same_ends",
+        "formulas",
+        "own[0] / (own[0] + others[1])",
+        "own[0] / (own[0] + others[0])",
+        "share_ends",
+        "of_softmax",
+    ),
+    _edit(
+        "short_lengths_cannot_vanish",
+        "formulas",
+        "np.maximum(root - radius, 0)",
+        "root - radius",
+        "square_ends",
+    ),
+    _edit(
+        "subnormals_are_never_flushed",
+        "rounding",
+        "end < smallest(how.wide), 0.0",
+        "end < 0, 0.0",
+        "of_rounding",
+    ),
+    _edit(
+        "nothing_overflows",
+        "rounding",
+        "result < -largest(how.bounded)",
+        "result < -np.inf",
+        "of_rounding",
+    ),
+    _edit(
+        "sums_are_not_regrouped",
+        "elementwise",
+        "widened(result, regrouping)",
+        "result",
+        "of_arithmetic",
+        "of_products",
+    ),
+    _edit(
+        "scales_stay_where_they_are",
+        "elementwise",
+        "widened(result, moving)",
+        "result",
+        "of_arithmetic",
+        "of_products",
+    ),
+    _edit(
+        "zero_times_infinity_is_a_number",
+        "elementwise",
+        "result.nan | clash",
+        "result.nan",
+        "of_arithmetic",
+    ),
+    _edit(
+        "exp_is_only_in_base_e",
+        "functions",
+        "_in_any_base(terms.rescalable(x, how), how)",
+        "terms.rescalable(x, how)",
+        "of_functions",
+    ),
+    _edit("waves_have_no_crests", "functions", "(x.high - x.low) ** 2 / 8", "0.0", "of_functions"),
+    _edit(
+        "undecided_conditions_are_false",
+        "choices",
+        "if condition.decided:",
+        "if True:",
+        "of_choices",
+    ),
+    _edit("the_first_of_ties_wins", "ranking", "length - 1 - last", "first", "of_ranking"),
+    _edit(
+        "touching_keys_are_apart",
+        "ranking",
+        "reach[:-1] < low[order][1:]",
+        "reach[:-1] <= low[order][1:]",
+        "of_ranking",
+    ),
+    _edit(
+        "means_never_run",
+        "terms",
+        "is_power_of_two(factor) & ~averages",
+        "is_power_of_two(factor)",
+        "of_sums",
+    ),
+    _edit(
+        "any_grid_is_coarse_enough",
+        "terms",
+        "terms.mass < room",
+        "terms.mass < room * 2.0**30",
+        "of_sums",
+    ),
+    _edit(
+        "no_grid_is_coarse_enough",
+        "terms",
+        "terms.mass < room",
+        "terms.mass < room * 2.0**-30",
+        "is_tight",
+    ),
+    _edit(
+        "products_are_never_stored",
+        "products",
+        "radius = radius + np.where(inexact,",
+        "radius = radius + np.where(False,",
+        "of_products",
+    ),
+    _edit("dilation_is_ignored", "windows", "tap * self.dilation[axis]", "tap", "of_windows"),
+    _edit(
+        "doubtful_writes_are_sure",
+        "indexing",
+        "also(values, ~sure, 0.0, 0.0)",
+        "values",
+        "of_indexing",
+    ),
+    _edit(
+        "scores_are_shifted_exactly",
+        "softmax",
+        "(4 * unit(how.inner) + OWN_ERROR) * size",
+        "OWN_ERROR * size",
+        "of_softmax",
+    ),
+    _edit(
+        "far_scores_count_as_terms",
+        "softmax",
+        "count, slight = add(live),",
+        "count, slight = add(live) * 2.0**30,",
+        "is_tight",
+    ),
+    _edit(
+        "running_means_do_not_drift",
+        "norms",
+        "formulas.sum_error(length + 6, how.sum_unit, size)",
+        "0.0",
+        "of_norms",
+    ),
+    _edit(
+        "integer_products_use_floats",
+        "integers",
+        "np.max(mass, initial=0) >= 2.0**53",
+        "np.max(mass, initial=0) >= 2.0**63",
+        "of_integers",
+    ),
+]

@@ -1,0 +1,1 @@
+"""That the enclosure rules enclose: their algebra under Z3, and right kernels under Hypothesis."""
