@@ -16,6 +16,7 @@ import cellfold as cf
 from cellfold.base import dtypes
 from cellfold.tensor.foreign import number
 from cellfold_laws.generators import boundary_words
+from cellfold_laws.generators.values import values
 from cellfold_laws.obligations import obligation
 from cellfold_laws.obligations.common.comparisons import Comparison, each, sweep
 from cellfold_laws.provers.claims import Result
@@ -65,11 +66,15 @@ _WITH_AN_INDEX: Functions = {
 }
 
 
+def _first(first: Any, _: Any) -> Any:
+    return first
+
+
 def _numbers(dtype: np.dtype) -> Array:
     """Each kind of value, and small ones whose quotients and roundings are close calls."""
     words = np.array(boundary_words.kinds(dtype.name), f"u{dtype.itemsize}").view(dtype)
     small = [2, -3, 7, 33] if dtype.kind == "i" else [0.1, -0.3, 2.5, -3, 7, 0.7, 3.5]
-    return np.concatenate([words, np.array(small, dtype)])
+    return np.concatenate([words, np.array(small, dtype), values(0, (10,), dtype, "ordinary") ** 3])
 
 
 def _functions(names: Sequence[str]) -> Iterator[Comparison]:
@@ -81,7 +86,19 @@ def _functions(names: Sequence[str]) -> Iterator[Comparison]:
         ).items():
             defined, given = (functools.partial(on.combine, *pair, function) for on in (spec, cf))
             yield Comparison(f"{name} on every two of {x!r}", defined, given)
+        for constant in 2, True:
+            yield Comparison(
+                f"the number {constant} on {dtype}",
+                functools.partial(np.full, x.shape, constant, bool if constant is True else dtype),
+                functools.partial(cf.apply, x, functools.partial(_first, constant)),
+            )
     x = _numbers(dtypes.FLOAT32)
+    positions = functools.partial(np.arange, len(x), dtype=x.dtype)
+    yield Comparison("the index alone", positions, lambda: cf.apply_indexed(x, lambda i, _: i))
+    for shape in (5,), (2**13 + 1,), (2, *[1] * 8, 3):
+        raw = np.resize(np.array([0, 2, 1, 255], np.uint8), shape)
+        truths = functools.partial(np.not_equal, raw, 0)
+        yield Comparison("bools of any bytes", truths, functools.partial(cf.copy, raw.view(bool)))
     for name, function in _WITH_AN_INDEX.items():
         defined, given = (functools.partial(on.apply_indexed, x, function) for on in (spec, cf))
         yield Comparison(f"{name} on {x!r}", defined, given)

@@ -160,5 +160,7 @@ def _(seed: int) -> Result:
     long = _last_two(grad), _last_two(images)
     summed = functools.partial(gradients.conv2d_weight_grad, *long, weight.shape, how)
     rows = _repeated([of_images], each_image, (grad, images), [_MANY])
+    none = np.empty((0, 6, 2, _LONG), FLOAT32), np.empty((0, 4, 4, 2 * _LONG), FLOAT32)
     every = [*rows, Comparison("the weight's", lambda: of_weight, summed)]
+    every.append(Comparison("no images", lambda: none[1], functools.partial(each_image, *none)))
     return sweep(spec.conv2d_grads_are_their_folds, every)  # type: ignore[arg-type]

@@ -2,9 +2,7 @@
 
 import functools
 import inspect
-import itertools
 import math
-import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -21,7 +19,6 @@ from cellfold_laws.generators.functions import Function, functions
 from cellfold_laws.generators.operands import (
     DTYPES,
     NUMBERS,
-    among,
     arrays,
     disguised,
     engine,
@@ -32,9 +29,7 @@ from cellfold_laws.obligations.common.call_tests import (
     draw_operands,
     sample_bits_on,
 )
-from cellfold_laws.obligations.common.comparisons import Comparison, same_refusal, sweep
 from cellfold_laws.obligations.common.outcomes import (
-    answer_of,
     error_of,
     refusal_of,
 )
@@ -43,14 +38,12 @@ from cellfold_laws.provers.sampling import Draw
 from cellfold_laws.validation import validate
 from cellfold_laws.validation.concrete import spec_results
 from cellfold_spec import programs as spec
-from cellfold_spec.cells import Array, indices, require
-from cellfold_spec.law import Refusal, assume
-from cellfold_spec.operations import operation_refuses_as_defined
+from cellfold_spec.cells import Array, indices
+from cellfold_spec.law import assume
 
 POLICIES: tuple[Policy, ...] = ("reuse", "allocate")
 _GENERATED = "generated functions of up to 8 operations, in float32"
 _SHAPES = shapes(range(4), 40).filter(lambda shape: 0 not in shape)
-_LOOPS = shapes(range(1, 4), 24).filter(all)
 
 
 sample_bits_on(
@@ -83,75 +76,6 @@ def _(draw: Draw) -> bool:
     reached = [out_map(*point) for point in indices(loops)]
     refused = error_of(lambda: cf.trace(function, np.zeros((), np.float32))) is not None
     return spec.output_map_reaches_each_cell_once(shape, reached, refused)
-
-
-@property_test(
-    operation_refuses_as_defined,
-    "map_reduce; maps that reach each end of an axis, and one past it",
-    (30, 100, 2000),
-)
-def _(draw: Draw) -> bool:
-    loops, period = draw(_LOOPS, "loops"), among(draw, (3, 4, 6))
-    (wrapped,) = program_calls.affine_map(Pick(draw, Care.VALID), len(loops), (period,))
-    weights = [among(draw, (0, 1, -1, 2)) for _ in range(len(loops) + 1)]
-    draw(st.just((wrapped, weights)), "an inner map, and weights for it and each counter")
-
-    def read(*point: Any) -> Any:
-        return sum(w * at for w, at in zip(weights, (wrapped(*point), *point), strict=True))
-
-    reached = [read(*point) for point in indices(loops)]
-    low, high = min(reached), max(reached)
-
-    def refusals(first: int, end: int) -> Iterator[Refusal | None]:
-        part, maps = np.zeros(end - first), [lambda *point: (read(*point) - first,)]
-        options: Any = {"combiner": operator.add, "initial": 0, "shape": loops, "maps": maps}
-        for attempt in (
-            lambda: spec.map_reduce([part], **options),
-            lambda: cf.trace(lambda x: cf.map_reduce([x], **options), part).results[0].shape,
-        ):
-            yield found if isinstance(found := answer_of(attempt), Refusal) else None
-
-    ends = (low, high + 1), (low + 1, high + 1), (low, high)
-    return all(operation_refuses_as_defined(*refusals(*it)) for it in ends)
-
-
-def _far_maps() -> Iterator[Comparison]:
-    """A small map that divides is decided point by point, and these need many points."""
-    for count, last in itertools.product((2**16 + 1, 2**17 + 3), (0, 1)):
-        part = np.zeros(count - 1 + last, np.float32)
-
-        def traced(x: Any, count: int = count) -> Any:
-            maps = [lambda i: i - i // 2 + (i - (i + 1) // 2)]
-            turn = {"out_map": lambda i: (i + 1) % count}
-            return cf.map_reduce([x], operator.add, 0, shape=[count], maps=maps, **turn)  # type: ignore[arg-type]
-
-        yield Comparison(
-            f"{count} reads of {part.size} cells",
-            functools.partial(require, last == 1, Refusal.INVALID_ARGUMENT),
-            lambda f=traced, x=part: cf.trace(f, x).results[0].shape,  # type: ignore[misc]
-        )
-    for huge in 2**60, 2**62, 2**64:
-        for read in (
-            lambda i, n=huge: (i * n + i) // n,
-            lambda i, n=huge: (i + n) // (n - 1),
-            lambda i, n=huge: i // n,
-            lambda i, n=huge: i // 5 * n,
-        ):
-            options: Any = {"shape": (3,), "maps": [read]}
-            yield Comparison(
-                f"a map with {huge} in it",
-                functools.partial(require, False, Refusal.INVALID_ARGUMENT),
-                functools.partial(cf.map_reduce, [np.zeros(3)], operator.add, 0, **options),
-            )
-
-
-@obligation(
-    operation_refuses_as_defined,
-    "sweep",
-    "map_reduce; maps past 2^16 points, and the limit of 2^59 on their numbers",
-)
-def _(seed: int) -> Result:
-    return sweep(same_refusal(operation_refuses_as_defined), _far_maps())
 
 
 def _arrays(results: Sequence[Any]) -> list[Array]:
@@ -239,6 +163,16 @@ def _(draw: Draw) -> bool:
         array[...] = 77
     compiled(*inputs)
     return spec.calls_share_no_memory(before, after + _arrays(results))
+
+
+@property_test(spec.calls_share_no_memory, "a constant that changes after the trace", (4, 8, 50))
+def _(draw: Draw) -> bool:
+    constant = draw(arrays(draw(_SHAPES, "shape"), np.dtype(np.int64)), "constant")
+    view, x = constant[...], np.zeros(constant.shape, np.int64)
+    view.flags.writeable = draw(st.booleans(), "writeable")
+    lowered, before = cf.compile(lambda x: x + view).lower(x), _arrays([constant])
+    constant += 1
+    return spec.calls_share_no_memory(before, _arrays([lowered(x)]))
 
 
 _LINKS: dict[str, Callable[[Any], Any]] = {

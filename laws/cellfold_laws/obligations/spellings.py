@@ -1,19 +1,15 @@
-"""More obligations for `cellfold_spec.operations`: the ways to write a call that rows do not draw.
-
-Those are defaults, operators, methods, and arguments in another form than the definition's.
-"""
+"""More obligations for `cellfold_spec.operations`: the calls of `generators.spellings`."""
 
 import functools
 import itertools
-import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 import cellfold as cf
-import cellfold_spec
 from cellfold.base import dtypes
+from cellfold_laws.generators.spellings import BY_ROWS, OF_ANY_SHAPE, ON_IMAGES, WHOLE
 from cellfold_laws.generators.values import in_no_order, values
 from cellfold_laws.obligations import obligation
 from cellfold_laws.obligations.common.comparisons import Comparison, sweep
@@ -21,232 +17,6 @@ from cellfold_laws.obligations.common.outcomes import several
 from cellfold_laws.provers.claims import Result
 from cellfold_spec.cells import Array
 from cellfold_spec.operations import operation_gives_its_bits
-
-spec: Any = cellfold_spec
-untyped: Any = cf
-Spelling = tuple[Callable[..., Any], Callable[..., Any]]
-"""Two functions of `x` and `y`: one of tensors, and one that defines it on arrays."""
-
-_WEIGHT, _FILTERS = (
-    values(1, (4,), dtypes.FLOAT32, "unit"),
-    values(2, (4, 2, 2, 2), dtypes.FLOAT32, "unit"),
-)
-_BINARY = {
-    **{"add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "eq": "equal"},
-    **{"ne": "not_equal", "lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_equal"},
-}
-
-
-def _alike(call: Callable[..., Any]) -> Spelling:
-    return functools.partial(call, cf), functools.partial(call, spec)
-
-
-def _flat(x: Array, axes: int) -> Array:
-    return x.reshape(*x.shape[: x.ndim - axes], -1)
-
-
-def _edges(x: Any, *counts: int) -> tuple[int, ...]:
-    return (0,) * (len(x.shape) - len(counts)) + counts
-
-
-def _operators() -> Iterator[tuple[str, Spelling]]:
-    for short, name in _BINARY.items():
-        ours, theirs = getattr(operator, short), getattr(spec, name)
-        yield f"x {short} y", (ours, theirs)
-        yield f"0.5 {short} x", (lambda x, y, f=ours: f(0.5, x), lambda x, y, f=theirs: f(0.5, x))
-    for short, name in ("and_", "bitwise_and"), ("or_", "bitwise_or"), ("xor", "bitwise_xor"):
-        ours, theirs = getattr(operator, short), getattr(spec, name)
-        yield (
-            f"bools {short}",
-            (
-                lambda x, y, f=ours: f(x < y, f(True, x > 0)),
-                lambda x, y, f=theirs: f(x < y, f(True, x > 0)),
-            ),
-        )
-
-
-def _folds() -> Iterator[tuple[str, Spelling]]:
-    for name in "sum", "max", "min", "mean", "var", "argmax", "argmin":
-        ours, theirs = getattr(cf, name), getattr(spec, name)
-        yield (
-            f"{name} of two axes",
-            (
-                lambda x, y, f=ours: f(x, (-1, -2)),
-                lambda x, y, f=theirs: f(_flat(x, 2), -1),
-            ),
-        )
-        yield (
-            f"{name} with keepdims",
-            (
-                lambda x, y, f=ours: f(x, -2, keepdims=True),
-                lambda x, y, f=theirs: f(x, -2)[..., None, :],
-            ),
-        )
-
-
-def _difference(total: Any, term: Any) -> Any:
-    return term - total * 2
-
-
-_BY_ROWS: dict[str, Spelling] = {
-    **dict(_operators()),
-    **dict(_folds()),
-    "signs": (
-        lambda x, y: (-x, +x, abs(x), ~(x < y)),
-        lambda x, y: (spec.negative(x), x, spec.abs(x), ~(x < y)),
-    ),
-    "x ** 2": (lambda x, y: x**2, lambda x, y: spec.multiply(x, x)),
-    "x.astype": (lambda x, y: x.astype("int32"), lambda x, y: spec.astype(x, "int32")),
-    "x @ y.mT": (lambda x, y: x @ y.mT, lambda x, y: spec.matmul(x, y.mT)),
-    "array @ x": (lambda x, y: _WEIGHT[:3] @ x, lambda x, y: spec.matmul(_WEIGHT[:3], x)),
-    "x.T": (lambda x, y: x.T[::-1].T, lambda x, y: x[..., ::-1]),
-    "subscripts": (
-        lambda x, y: (x[..., 0, :], x[..., None, 1:, -1], x[..., None, 3:0:-2], x[..., 5:]),
-        lambda x, y: (x[..., 0, :], x[..., None, 1:, -1], x[..., None, 3:0:-2], x[..., 5:]),
-    ),
-    "where of numbers": (
-        lambda x, y: (cf.where(x < y, 1, 0.5), cf.where(x < y, 2, 3), cf.where(x < y, 7, y)),
-        lambda x, y: (
-            np.where(x < y, np.float32(1), np.float32(0.5)),
-            np.where(x < y, 2, 3),
-            spec.where(x < y, 7, y),
-        ),
-    ),
-    "fma": _alike(lambda on, x, y: on.fma(x, y, 0.1)),
-    "slice": _alike(lambda on, x, y: (on.slice(x, -1, 1, 2), on.flip(x, -2))),
-    "set_slice": _alike(lambda on, x, y: on.set_slice(x, -1, 1, y[..., :2])),
-    "concat": _alike(lambda on, x, y: on.concat([x, y[..., :1, :], x], -2)),
-    "pad": _alike(lambda on, x, y: on.pad(x, _edges(x, 1, 0), _edges(x, 0, 2))),
-    "pad_edge": _alike(lambda on, x, y: on.pad(x, _edges(x, 1, 0), _edges(x, 1, 2), mode="edge")),
-    "pad by nothing": _alike(lambda on, x, y: on.pad(x, _edges(x), _edges(x))),
-    "pad by a computed value": (
-        lambda x, y: cf.compile(lambda t, v: cf.pad(t, _edges(t, 1, 0), _edges(t, 0, 2), value=v))(
-            x, _WEIGHT[0, ...]
-        ),
-        lambda x, y: spec.pad(x, _edges(x, 1, 0), _edges(x, 0, 2), value=_WEIGHT[0]),
-    ),
-    "upsample_nearest": _alike(lambda on, x, y: on.upsample_nearest(x, 2)),
-    "broadcast_to": _alike(lambda on, x, y: on.broadcast_to(x[..., :1, :], x.shape)),
-    "cumulative_sum": _alike(lambda on, x, y: on.cumulative_sum(x, -1)),
-    "include_initial": _alike(lambda on, x, y: on.cumulative_sum(x, -2, include_initial=True)),
-    "take by a list": (
-        lambda x, y: (cf.take(x, [3, -4, 0, -1], -1), cf.take(x, [], -2)),
-        lambda x, y: (x[..., [3, 0, 0, 3]], x[..., :0, :]),
-    ),
-    "scatter_add": _alike(lambda on, x, y: on.scatter_add(x, -2, np.array([2, 0, 2]), y)),
-    "softmax": (lambda x, y: cf.softmax(x), lambda x, y: spec.softmax(x, -1)),
-    "layer_norm": _alike(lambda on, x, y: on.layer_norm(x, _WEIGHT, -_WEIGHT)),
-    "rms_norm": _alike(lambda on, x, y: on.rms_norm(x, _WEIGHT)),
-    "gelu": _alike(lambda on, x, y: on.gelu(x)),
-    "attention": _alike(lambda on, x, y: on.attention(x, y, x)),
-    "causal attention": _alike(lambda on, x, y: on.attention(x, y, x, _WEIGHT[:3], causal=True)),
-    "matmul_grads": _alike(lambda on, x, y: on.matmul_grads(x, y.mT, x[..., :3])),
-    "NumPy's numbers as options": (
-        lambda x, y: (
-            untyped.var(x, np.int32(-1), correction=np.float32(1)),
-            untyped.attention(x, y, x, scale=np.float32(0.5)),
-            untyped.slice(x, np.int8(-1), np.int8(1), np.int8(2), np.int8(2)),
-            untyped.cumulative_sum(x, np.array(-1)),
-        ),
-        lambda x, y: (
-            *(spec.var(x, -1, correction=1), spec.attention(x, y, x, scale=0.5)),
-            *(spec.slice(x, -1, 1, 2, 2), spec.cumulative_sum(x, -1)),
-        ),
-    ),
-    "masked attention": _alike(lambda on, x, y: on.attention(y, y, y, np.tri(3, k=-1) > 0)),
-    "a wide total": _alike(lambda on, x, y: on.mean(x, -1, accumulator="float64")),
-    "half precision": _alike(
-        lambda on, x, y: (
-            on.matmul(h := on.astype(x, "float16"), h.mT),
-            *(on.softmax(h, -1), on.layer_norm(h), on.scatter_add(h, -1, np.arange(4) // 2, h)),
-        )
-    ),
-    "constants": _alike(
-        lambda on, x, y: (
-            on.add(x, np.full(x.shape, 2, x.dtype)),
-            on.add(x, np.zeros(x.shape, x.dtype) + np.eye(3, 4, 2, x.dtype)),
-            on.multiply(on.full(x.shape, 0.5), on.subtract(on.negative(x), y)),
-        )
-    ),
-    "combine": _alike(lambda on, x, y: on.combine(x, y[..., :1], _difference)),
-    "reduce_axis": _alike(lambda on, x, y: on.reduce_axis(x, -1, _difference, 1)),
-    "reduce_axis from an element": (
-        lambda x, y: cf.reduce_axis(x, -2, _difference, _WEIGHT[1]),
-        lambda x, y: spec.reduce_axis(x, -2, _difference, _WEIGHT[1]),
-    ),
-    "tensor with a dtype": (
-        lambda x, y: (cf.tensor(x, dtype="float16"), cf.tensor(y, dtype="int64")),
-        lambda x, y: (spec.astype(x, "float16"), spec.astype(y, "int64")),
-    ),
-}
-"""Row i of each result depends on row i of `x` and of `y` alone."""
-
-_ON_IMAGES: dict[str, Spelling] = {
-    "group_norm": _alike(lambda on, x, y: on.group_norm(x, 2, _WEIGHT[:2], _WEIGHT[2:])),
-    "conv2d": _alike(lambda on, x, y: on.conv2d(x, _FILTERS)),
-    "conv2d, dilated and fused": _alike(
-        lambda on, x, y: on.conv2d(x, _FILTERS, dilation=(2, 1), stride=(1, 2), fused=True)
-    ),
-    "conv2d with single numbers": (
-        lambda x, y: cf.conv2d(x, _FILTERS[:, :1], _WEIGHT, stride=2, padding=1, groups=2),
-        lambda x, y: spec.conv2d(
-            x, _FILTERS[:, :1], _WEIGHT, stride=(2, 2), padding=(1, 1), groups=2
-        ),
-    ),
-    "max_pool2d": (
-        lambda x, y: (cf.max_pool2d(x, 2), cf.max_pool2d(x, (3, 2), stride=1, padding=1)),
-        lambda x, y: (
-            spec.max_pool2d(x, (2, 2), (2, 2)),
-            spec.max_pool2d(x, (3, 2), (1, 1), (1, 1)),
-        ),
-    ),
-}
-
-_WHOLE: dict[str, Spelling] = {
-    **{
-        f"{name} of all": (
-            lambda x, y, name=name: getattr(cf, name)(x),
-            lambda x, y, name=name: getattr(spec, name)(x.ravel(), 0),
-        )
-        for name in ("sum", "max", "min", "mean", "var", "argmax", "argmin")
-    },
-    "subscripts from the left": (lambda x, y: x[1, None, :, -2], lambda x, y: x[1, None, :, -2]),
-    "a computed index": (
-        lambda x, y: cf.compile(lambda t, i: cf.set(-t, (1, i, 2, i), cf.get(t, (i, 0, i, 3))))(
-            x, np.array(1)
-        ),
-        lambda x, y: spec.set(-x, (1, 1, 2, 1), spec.get(x, (1, 0, 1, 3))),
-    ),
-    "iteration": (lambda x, y: list(x), lambda x, y: list(x)),
-    "gather": _alike(lambda on, x, y: on.gather(x, (2, 3), (1, 2))),
-    "opaque maps": (
-        lambda x, y: (
-            cf.apply(x, lambda it: it < 0, opaque=True),
-            cf.apply(x, lambda it: float(it) / 4, opaque=True),
-            cf.combine(x, y[..., :1], _difference, opaque=True),
-            cf.apply_indexed(x, _difference, opaque=True),
-        ),
-        lambda x, y: (
-            *(x < 0, x / 4, spec.combine(x, y[..., :1], _difference)),
-            spec.apply_indexed(x, _difference),
-        ),
-    ),
-    "an opaque fold": (
-        lambda x, y: cf.reduce_axis(x, (1, 0), _difference, 1, opaque=True),
-        lambda x, y: spec.reduce_axis(x.reshape(-1, *x.shape[2:]), 0, _difference, 1),
-    ),
-    "lists and bytes": (
-        lambda x, y: (
-            *(cf.tensor(x.tolist()), cf.from_storage(x.shape, x.numpy().tobytes())),
-            *(cf.tensor([1, -2], dtype="int32"), cf.full((2,), True), cf.full((2,), 3)),
-            cf.from_storage((x.size,), x.numpy().tobytes(), dtype="int32"),
-        ),
-        lambda x, y: (
-            *(x, x, np.array([1, -2], "int32"), spec.full((2,), True), spec.full((2,), 3)),
-            x.ravel().view("int32"),
-        ),
-    ),
-}
 
 
 def _split(function: Callable[..., Any], *operands: Any) -> Any:
@@ -265,21 +35,26 @@ def _comparisons(seed: int, long: int) -> Iterator[Comparison]:
     x[2, 0, 0], x[2, 0, 1], x[2, 1, 2, 1:3], y[2, 0, 1] = -np.inf, -0.0, np.nan, 0
     small: Any = slice(2)
     many, deep = in_no_order((long,), 3), in_no_order((2,) * 7, 3)
-    for table, sizes in (_WHOLE, [small]), (_ON_IMAGES, [small, many]), (_BY_ROWS, [many, deep]):
+    for table, sizes in (WHOLE, [small]), (ON_IMAGES, [small, many]), (BY_ROWS, [many, deep]):
         operands = [(cf.tensor(x[rows]), np.asfortranarray(y[rows])) for rows in sizes]
         for name, (ours, theirs) in table.items():
             with np.errstate(all="ignore"):
-                defined = several(theirs(x[small], y[small]) if table is _WHOLE else theirs(x, y))
+                defined = several(theirs(x[small], y[small]) if table is WHOLE else theirs(x, y))
             ways = {"eager": ours}
-            if table is not _WHOLE:
+            if table is not WHOLE:
                 ways |= {"split": functools.partial(_split, ours), "compiled": cf.compile(ours)}
             for (rows, given), way in itertools.product(zip(sizes, operands, strict=True), ways):
-                if way != "split" or rows is not many or table is _ON_IMAGES:
+                if way != "split" or rows is not many or table is ON_IMAGES:
                     yield Comparison(
                         f"{name}, {way}, of shape {given[0].shape}",
-                        functools.partial(_repeated, defined, ... if table is _WHOLE else rows),
+                        functools.partial(_repeated, defined, ... if table is WHOLE else rows),
                         functools.partial(ways[way], *given),
                     )
+    for shape in (2, 2, 3), (2, *[1] * 7, 3, 2), (1, 1, long):
+        x, y = (values(2 * seed + n, shape, dtypes.FLOAT32, "unit") for n in range(2))
+        for name, (ours, theirs) in OF_ANY_SHAPE.items():
+            attempts = functools.partial(theirs, x, y), functools.partial(ours, cf.tensor(x), y)
+            yield Comparison(f"{name}, of shape {shape}", *attempts)
 
 
 @obligation(

@@ -129,7 +129,7 @@ def _on_large_bands(shape: Shape) -> Iterator[Comparison]:
     array, (batch, _, height, _) = counting(shape), cf.bands.geometry_of(shape)
     plans = [cf.bands.image_plan(batch, height, depth) for depth in (1, 2)]
     for name, (ours, theirs) in _ON_BANDS.items():
-        tensors = (cf.bands.split(array, plan) for plan in plans)
+        tensors = cf.bands.split(array, plans[0]), cf.bands.split(array, plans[1]).with_fill(77)
         yield Comparison(
             f"{name}, {shape}", functools.partial(theirs, array), functools.partial(ours, *tensors)
         )

@@ -32,7 +32,6 @@ _TENSORS = ("t", "x", "a", "q", "query", "grad")
 
 RANK, SIZE = 8, 5000
 PAST_A_RANK, PAST_A_SIZE = "past a rank", "past a size"
-_CONDITIONS = {PAST_A_RANK: f"len({{}}) > {RANK}", PAST_A_SIZE: f"any(n > {SIZE} for n in {{}})"}
 
 Span = tuple[int, int, int, int]
 
@@ -98,8 +97,16 @@ def edits(source: str, spared: Callable[[ast.AST], bool]) -> Iterator[Edit]:
             kinds = [PAST_A_SIZE] if shape.startswith("(") else [PAST_A_RANK, PAST_A_SIZE]
             lot, place = divmod(zlib.crc32(head.encode()), len(kinds))
             (node, _, text, shown), kind = found[lot % len(found)], kinds[place]
-            text = _only_if(_CONDITIONS[kind].format(shape), node, text)
+            text = _only_if(_condition(kind, shape), node, text)
             yield Edit(kind, function, head, _span(node), text, f"{shown}, {kind}")
+
+
+def _condition(kind: str, shape: str) -> str:
+    """One extent is compared by itself, as the matmul kernel's compiler takes no generator."""
+    if kind == PAST_A_RANK:
+        return f"len({shape}) > {RANK}"
+    alone = re.fullmatch(r"\((\w+),\)", shape)
+    return f"{alone[1]} > {SIZE}" if alone else f"any(n > {SIZE} for n in {shape})"
 
 
 def _span(node: Any) -> Span:
@@ -121,7 +128,7 @@ def measured(statement: ast.stmt, around: tuple[ast.FunctionDef, ...]) -> str:
     for function in () if isinstance(statement, ast.FunctionDef) else reversed(around):
         for parameter in function.args.args:
             name, kind = parameter.arg, ast.unparse(parameter.annotation or ast.Constant(None))
-            if kind == "int" and name in ("rows", "columns", "count", "extent"):
+            if kind == "int" and name in ("rows", "columns", "extent"):
                 shape = f"({name},)"
             elif kind == "Shape" and name in _SHAPES:
                 shape = name
