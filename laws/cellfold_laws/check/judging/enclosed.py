@@ -61,14 +61,18 @@ def _widths(expected: Expected) -> list[Array]:
     """Of each cell's enclosure, as a share of the largest cell of its result.
 
     A result that may be all zeros, as some gradients are, goes by the largest of the others.
+    An index that is chosen by rank goes by the value that it picks.
     """
-    results = [enclosed for enclosed in expected.results if math.prod(enclosed.shape)]
-    sure = (np.maximum(enclosed.low, -enclosed.high) for enclosed in results)
+    ends = [
+        (each.low, each.high) if each.picks is None else (each.picks[0], each.picks[1])
+        for each in expected.results
+        if math.prod(each.shape)
+    ]
+    sure = (np.maximum(low, -high) for low, high in ends)
     scales = [float(np.max(least, initial=0, where=np.isfinite(least))) for least in sure]
     shares = []
-    for enclosed, scale in zip(results, scales, strict=True):
-        width = np.asarray(enclosed.high - enclosed.low, np.float64)
-        width = np.where(np.isnan(enclosed.low) | (enclosed.low == enclosed.high), 0, width)
+    for (low, high), scale in zip(ends, scales, strict=True):
+        width = np.where(np.isnan(low) | (low == high), 0.0, high - low)
         shares.append(np.where(width < 1e-36, 0, width / (scale or max(scales))))
     return shares
 
@@ -94,7 +98,7 @@ def too_coarse(case: Case, tells: frozenset[Kind], *declared: str | None) -> fro
         return frozenset()
     expected = case.expected[case.calls[0]]
     epsilon = max([_epsilon(expected), *(FORMATS[name].epsilon for name in declared if name)])
-    widths, fine = _widths(expected), max(_FINE, 6 * epsilon)
+    widths, fine = _widths(expected), max(_FINE, 16 * epsilon)
     if all(width.max() <= fine for width in widths):
         return frozenset()
     will_do = all(np.mean(width <= max(fine, _FINE_ENOUGH)) >= 0.5 for width in widths)

@@ -24,6 +24,8 @@ def causes(call: KernelCall, expected: Expected, fault: Fault, passing: Passing)
     if fault.law == "views_are_read_by_strides" and moved:
         how = "is not taken" if fault.symptom == "refused" else "is misread"
         yield f"this layout of {moved[0]} {how}; if meant, say --layouts {moved[0]}=contiguous"
+    if fault.law == "operands_may_alias":
+        yield "one operand is taken for the other, or is written while the other is read"
     if fault.law == "inputs_untouched":
         yield "it works in place; if meant, have the reference write to that argument too"
     if fault.law == "empty_axes_are_accepted":
@@ -38,7 +40,8 @@ def causes(call: KernelCall, expected: Expected, fault: Fault, passing: Passing)
 
 def _by_values(traits: frozenset[str], cells: Cells) -> Iterator[str]:
     facts = dict(trait.partition(": ")[::2] for trait in traits)
-    style, finite = facts.get("values", ""), np.isfinite(widen(cells.got)[cells.wrong]).all()
+    got, right = widen(cells.got)[cells.wrong], cells.expected[cells.wrong]
+    style, finite = facts.get("values", ""), np.isfinite(got).all()
     if style.startswith("-inf"):
         yield (
             "-inf is replaced by a finite number" if finite else
@@ -55,12 +58,17 @@ def _by_values(traits: frozenset[str], cells: Cells) -> Iterator[str]:
         )  # fmt: skip
     if style in ("small", "tiny") and "moments" in traits:
         yield "the epsilon is missing, misplaced or of another size"
-    if style == "negative" and "maximum" in traits:
+    if "maximum" in traits and not got.any() and (right < 0).all():
         yield "a maximum starts from 0, or counts padding of 0"
     if style == "cancelling":
         yield "partial sums are rounded to fewer digits; if meant, say --accumulator"
+    if style in ("large", "huge"):
+        yield "an intermediate value overflows, or a large number stands for infinity"
     if facts.get("integers", "given") != "given":
-        yield "integers that repeat, or are at their limits, are mishandled"
+        yield (
+            "a block that is wholly masked is mishandled" if "mask" in traits else
+            "integers that repeat, or are at their limits, are mishandled"
+        )  # fmt: skip
 
 
 def _by_sizes(
@@ -70,10 +78,9 @@ def _by_sizes(
     for name, value in sizes.items():
         below = [other for of, other in passing if of == name and other < value]
         above = [other for of, other in passing if of == name and other > value]
-        if above and above[0] % 8 == 0 and value % 8:
-            kept = value // math.gcd(above[0], *below[:1], 1024)
+        if above and value % 8 and all(other % 8 == 0 for other in (*above, *below)):
             spread = cells.wrong.all() and np.isfinite(got).all() and (got != 0).all()
-            if spread and kept and "product" not in traits and (abs(got) < abs(right)).all():
+            if spread and "product" not in traits and (abs(got) < abs(right)).all():
                 yield "a partial tile is padded and the padding counts, or it is left out"
             yield f"a partial tile along {name} is left out, or its padding counts"
         if below and not above and below[0] >= 8 and below[0].bit_count() == 1:
@@ -85,7 +92,11 @@ def _by_error(traits: frozenset[str], cells: Cells) -> Iterator[str]:
     got, right = widen(cells.got)[cells.wrong], cells.expected[cells.wrong]
     if np.isnan(got).all():
         yield "0/0 or inf - inf is formed, or memory outside an operand or never written is read"
-    if not got.any():
+    if cells.got.dtype.kind in "iu" and "maximum" in traits:
+        yield "a tie gives one index twice, or an index is not that of its value"
+    if "moments" in traits:
+        yield f"the variance has another count or epsilon, or is E[x^2] - E[x]^2; {_REWRITTEN}"
+    if not got.any() and "mask" not in traits:
         yield "some cells are not written, or their terms are left out"
     error = float(abs(got - right).max() / abs(right).max())
     if 0 < error < 2**-7:
@@ -95,3 +106,5 @@ def _by_error(traits: frozenset[str], cells: Cells) -> Iterator[str]:
     ratios = got / right
     if got.size > 1 and np.isfinite(ratios).all() and np.ptp(ratios) <= 2**-7 * abs(ratios[0]):
         yield f"a scale or a count is wrong: each such cell is {ratios[0]:.4g} times the right one"
+    if "mask" in traits:
+        yield "a mask is missing or misaligned, or the scores are scaled or paired wrongly"

@@ -85,6 +85,8 @@ class Problem:
         if self.maker is None:
             raise CheckError("there is no get_inputs beside the reference; name a maker, --inputs")
         self.defaults = _keywords(self.maker)
+        #: Of the largest tensor that the maker last gave.
+        self.cells_made = 0
         self.globals = None
         if self.maker is beside.get("get_inputs") and not self.defaults:
             self.globals = Globals(beside)
@@ -108,6 +110,7 @@ class Problem:
         keywords = {name: _template(a, name, tensors) for name, a in keywords.items()}
         if not tensors:
             raise CheckError(f"the maker gives a {type(made).__name__} with no tensor in it")
+        self.cells_made = max(tensor.numel() for tensor in tensors.values())
         state: dict[str, int] = {}
         module, buffers, init = None, (), _template(init, "", None)
         if self.is_module:

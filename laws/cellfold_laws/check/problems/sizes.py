@@ -1,5 +1,6 @@
 """Which sizes the maker, the reference and the flags allow, and what they cost."""
 
+import contextlib
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,9 +14,9 @@ from cellfold_laws.check.problems.problem import Problem, Refused, Sample
 
 Point = dict[str, int]
 
-#: The cells of a case's largest tensor: usually, where others need not be least, and at most.
+#: The cells of a case's largest tensor: usually, in a large case, and at most.
 SMALL, ROOMY, MOST = 2**13, 2**18, 2**21 + 2**17
-_MOST_WORK, _MOST_AT_THE_START = 2**28, 2**24
+_MOST_WORK, _MOST_AT_THE_START = 2**28, 2**22
 #: A global below this that shapes no input is a setting, as a stride or a window is.
 _SETTING = 16
 _STEPS = (1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 24, 32, 64, 128, 256, 512, 1024)
@@ -140,13 +141,13 @@ class SizeSpace:
         """These sizes, with the others cut until the case has about that many cells."""
         pinned = {name: self.fit(name, value) for name, value in pinned.items()}
         point = (like or self.base) | pinned
-        for floor, limit in ((self.low, cells), (self.least, max(cells, ROOMY))):
+        largest = max(pinned.values(), default=0)
+        for floor, limit in ((self.low, cells), (self.least, max(cells, 2**15, 2 * largest))):
             while self.cells(point) > limit and (
                 cut := [n for n in self.names if n not in pinned and point[n] > floor[n]]
             ):
                 name = max(cut, key=lambda n: point[n] / max(floor[n], 1))
-                point[name] = max(point[name] // 2, floor[name])
-        largest = max(pinned.values(), default=0)
+                point[name] = max(point[name] * 2 // 3, floor[name])
         raised = (point | {name: largest} for name in self.names if name not in pinned)
         options = (point, self.base | pinned, self.least | pinned, *raised)
         return next(filter(None, (self.valid(option, pinned) for option in options)), None)
@@ -162,40 +163,41 @@ class SizeSpace:
                 refusal = error
                 continue
             extents = []
-            for name in defaults:
-                try:
-                    after = self.problem.shapes(small | {name: 2 * small[name]})
-                except Refused:
-                    continue
-                if after[0] != before[0] or (after != before and defaults[name] >= _SETTING):
-                    extents.append(name)
+            for name, value in small.items():
+                for other in (2 * value, value // 2):
+                    with contextlib.suppress(Refused):
+                        after = self.problem.shapes(small | {name: other})
+                        is_large = after != before and defaults[name] >= _SETTING
+                        extents += [name] * (after[0] != before[0] or is_large)
+                        break
             return extents
         raise CheckError(str(refusal))
 
     def _first_valid(self) -> Point:
-        """The author's sizes may be gigabytes, so they are neared from below, all in proportion."""
-        cells = 0
-        for shift in range(max(self.home.values(), default=0).bit_length(), -1, -1):
-            scaled = {n: -(-v >> shift) for n, v in self.home.items()}
+        first = None
+        for point in self._from_below():
+            if self.shapes(point):
+                return point
+            first = first or point
+        tried = ", ".join(f"{name}={value}" for name, value in (first or {}).items())
+        refusal = self.tried[tuple((first or {}).values())]
+        raise CheckError(f"{refusal}" + f", with {tried} and with greater sizes" * bool(tried))
+
+    def _from_below(self) -> Iterator[Point]:
+        """The author's sizes may be gigabytes, so they are neared all in proportion.
+
+        Then each is tried alone, since a module's width, say, may have no other value.
+        """
+        before, home = math.inf, self.home
+        for shift in range(max(home.values(), default=0).bit_length(), -1, -1):
             for floor in (4, 8, 16):
-                point = self._fitted(
-                    {n: max(scaled[n], min(v, floor)) for n, v in self.home.items()}
-                )
-                if self.shapes(point):
-                    return point
-            try:
-                cells = max(tensor.numel() for tensor in self.sample(point).tensors)
-            except Refused:
-                continue
-            if cells > _MOST_AT_THE_START:
+                yield self._fitted({n: max(-(-v >> shift), min(v, floor)) for n, v in home.items()})
+            cells = max(self.problem.cells_made, 1)
+            if cells * max(cells / before, 2) > _MOST_AT_THE_START:
                 break
-        for name, value in self.home.items():  # A module's width, say, may be the only one.
-            alone = self._fitted({n: min(v, 4) for n, v in self.home.items()}) | {name: value}
-            if value <= 2**13 and self.shapes(alone):
-                return alone
-        tried = ", ".join(f"{name}={value}" for name, value in point.items())
-        refusal = self.tried[tuple(point.values())]
-        raise CheckError(f"{refusal}" + f", with {tried} and all smaller sizes" * bool(tried))
+            before = cells
+        small = self._fitted({name: min(value, 4) for name, value in home.items()})
+        yield from (small | {name: value} for name, value in home.items() if value <= 2**13)
 
     def _find_links(self) -> None:
         start = self.start
@@ -218,13 +220,12 @@ class SizeSpace:
 
     def _find_growth(self) -> None:
         before = survey.traced(self.sample(self.start)).cells
-        columns = []
+        columns, made = [], max(self.problem.cells_made, 1)
         for name in self.names:
             try:
                 after = survey.traced(self.sample(self.start | {name: 2 * self.start[name]})).cells
-            except Refused:
-                columns.append([1] * len(before))
-                continue
+            except Refused:  # The maker may still have shown how fast its tensors grow.
+                after = [n * max(2, self.problem.cells_made // made) for n in before]
             if len(after) != len(before):  # The reference loops over this size.
                 after = [n * max(after) // max(*before, 1) for n in before]
             ratios = (max(a, 1) / max(b, 1) for a, b in zip(after, before, strict=True))

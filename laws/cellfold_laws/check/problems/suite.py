@@ -28,8 +28,7 @@ from cellfold_laws.check.problems.trial import Trial
 from cellfold_laws.check.report import Report, Skip
 from cellfold_laws.check.targets.target import Abilities
 
-#: For each effort: the share of the sweep past its core that is kept, and the seeded trials.
-_EFFORT = {"quick": (0.06, 4), "default": (1.0, 40), "deep": (1.0, 1500)}
+_SEEDED = {"quick": 12, "default": 40, "deep": 1500}
 _SHAPES = {"quick": 4, "default": 12, "deep": 100}
 _LIBRARY_DTYPES, _SECONDARY = ("float32", "float16", "bfloat16"), 0.2
 
@@ -57,10 +56,10 @@ class ProblemSuite:
 
     def plan(self) -> list[Probe]:
         options, sweep, random = self.scope.options, self.sweep, self.scope.random()
-        share, seeded = _EFFORT[options.effort]
-        share, seeded = share * self.share, int(seeded * self.share)
+        seeded = int(_SEEDED[options.effort] * self.share)
         core = self._trials(sweep.core())
-        rest = [wish for i, wish in enumerate(sweep.rest()) if i * 0.618034 % 1 < share]
+        rest = sweep.rest() if options.effort != "quick" else iter(())
+        rest = (wish for i, wish in enumerate(rest) if i * 0.618034 % 1 < self.share)
         swept = [*core, *self._trials(rest, 10**4)]
         generated = self._trials((sweep.generated(random) for _ in range(seeded)), 10**5)
         explores = options.level != "correct" or options.effort != "quick"

@@ -21,6 +21,7 @@ _TRAITS = {
     "exponential": r".*softmax|exp2?|logsumexp|logcumsumexp|logaddexp|.*attention.*",
     "moments": r".*norm.*|(var|std).*|r?sqrt",
     "maximum": r".*softmax|logsumexp|.*max_pool.*|(a|arg|cum)?max|topk|sort",
+    "selection": r".*max_pool.*|(a|arg|cum|f)?m(ax|in).*|clamp.*|relu|hard.*|threshold|topk|sort",
     "mask": r"where|masked_fill|tri[lu]|.*attention.*",
 }
 #: With these and views alone, an infinity gives one answer however the sums are grouped.

@@ -5,7 +5,7 @@ from itertools import combinations, cycle, islice, product
 
 from numpy.random import Generator
 
-from cellfold_laws.check.probes.probe import Wish, pick
+from cellfold_laws.check.probes.probe import LARGE, Wish, pick
 from cellfold_laws.check.problems.sizes import MOST, ROOMY, SMALL, Point
 from cellfold_laws.check.problems.subject import Subject
 from cellfold_laws.check.problems.values import (
@@ -19,6 +19,8 @@ from cellfold_laws.check.problems.values import (
 
 _EDGES = (1, 2, 3, 5, *(2**power + more for power in range(3, 9) for more in (-1, 0, 1)), 96, 771)
 _THRESHOLDS = (512, 513, 1024, 1025, 2048, 2049, 4096, 8193, 16385, 32769)
+#: Left out where there are many sizes, since a neighbour shows nearly the same.
+_SPARED = (5, 7, 15, 31, 127, 255, 512, 1024, 2048, 8193, 32769)
 #: Several tiles and a tail, past the first threshold, and past the last.
 _MEDIUM, _LARGE, _FAR = 331, 4099, 65539
 #: One layout of each family, and the two that mix families.
@@ -39,13 +41,16 @@ class Sweep:
         self.movable += ["out"] * subject.options.out_arg
         self.home = self.space.valid(self.space.home)
         self.medium = {name: self._up_to(name, _MEDIUM, 2 * SMALL) for name in self.names}
-        self.large = {name: self._up_to(name, _LARGE, 8 * SMALL) for name in self.names}
+        self.large = {name: self._up_to(name, _LARGE, 4 * SMALL) for name in self.names}
         self.ragged, self.bulky = self._all_at_once(2 * SMALL), self._all_at_once(2**16, past=True)
 
     def _up_to(self, name: str, value: int, cells: int) -> Point | None:
         """With that value, or with the greatest threshold below it that can be afforded."""
         values = (value, *(v for v in (16385, 2049, 1025, 513, 257, 129, 65, 33, 17) if v < value))
-        return next(filter(None, (self.space.around({name: v}, cells) for v in values)), None)
+        for point in filter(None, (self.space.around({name: v}, cells) for v in values)):
+            if point[name] > LARGE or self.space.cells(point) <= 2 * ROOMY:
+                return point
+        return None
 
     def _all_at_once(self, cells: int, *, past: bool = False) -> Point | None:
         """Every size has a tail, and they grow in turn to just below or just past `cells`."""
@@ -96,8 +101,8 @@ class Sweep:
                 yield self._on_the_first("cancelling", "ones") | {"point": point, "along": name}
             yield {"point": self.large[name], "values": "signs"}
             yield {"point": self.space.around({name: 0})}
-        for layout in _CHIEF:
-            yield {"point": self.space.low, "layouts": self._all_in(layout)}
+        for layout, style in product(_CHIEF, ("grid", "sparse")):
+            yield {"point": self.space.low, "values": style, "layouts": self._all_in(layout)}
         yield from ({"point": base, "integers": way} for way in self._arrangements())
         yield from self._shared_and_repeated()
         if options.backward:
@@ -155,16 +160,20 @@ class Sweep:
 
     def _edges(self) -> Iterator[Wish]:
         space, styles = self.space, cycle(("grid", "normal", "negative", "signs", "far apart"))
-        for edge, name in product(_EDGES, self.names):
+        thinned = len(self.names) > 3 and self.subject.options.effort != "deep"
+        spared = _SPARED if thinned else ()
+        for edge, name in product((e for e in _EDGES if e not in spared), self.names):
             yield {"point": space.around({name: edge}), "values": next(styles)}
-        for edge, name in product(_THRESHOLDS, self.names):
+        for edge, name in product((e for e in _THRESHOLDS if e not in spared), self.names):
             style = ("signs", "sparse")[edge.bit_length() % 2]
             yield {"point": space.around({name: edge}, 2 * SMALL), "values": style, "along": name}
         for name in self.names:
             far = self._up_to(name, _FAR, SMALL)
-            yield {"point": far, "values": "sparse", "along": name}
-            if far and space.cells(far) <= 2 * ROOMY:
+            if far and space.cells(far) <= 4 * ROOMY:
+                yield {"point": far, "values": "sparse", "along": name}
+            if far and space.cells(far) <= ROOMY:
                 yield {"point": far, "values": "signs", "integers": "greatest"}
+            if far and space.cells(far) <= ROOMY and not thinned:
                 yield self._on_the_first("cancelling", "ones") | {"point": far, "along": name}
         for one, other in combinations(self.names, 2):
             for pair in ((67, 35), (35, 131)):
@@ -201,8 +210,12 @@ class Sweep:
             wishes += [self._on_the_first(style) for style in ("offset 1000", "nan")]
             wishes += [self._on_the_first("sparse digits", "signs")]
             wishes += [{"values": style, "focus": name} for name in scores for style in BLOCKS]
-            for point in (self.medium[size], self.large[size]):
-                yield from (wish | {"point": point, "along": size} for wish in wishes)
+            large = self.large[size]
+            if large and space.cells(large) > 8 * SMALL:
+                large = self._up_to(size, 1027, 4 * SMALL)
+            for point in (self.medium[size], large):
+                if point and (point is not large or space.cells(point) <= ROOMY):
+                    yield from (wish | {"point": point, "along": size} for wish in wishes)
             wishes = [{"values": style} for style in ("rising", "falling", "normal")]
             wishes += [self._on_the_first(style) for style in ("offset -120", "small", "huge")]
             yield from (wish | {"point": self.medium[size], "along": size} for wish in wishes)
@@ -221,14 +234,11 @@ class Sweep:
         for layout in _CHIEF:
             for point in (space.base, self.bulky):
                 yield {"point": point, "values": "signs", "layouts": self._all_in(layout)}
-        turns = cycle(_CHIEF[:5])
         for size in self.names:
-            for layout in islice(turns, 3):
-                yield {
-                    "point": self.large[size],
-                    "values": "signs",
-                    "layouts": self._all_in(layout),
-                }
+            long = space.around({size: 1027}, 5 * SMALL, dict.fromkeys(self.names, 16))
+            for layout, point in zip(_CHIEF, cycle((self.large[size], long, long)), strict=False):
+                if point and space.cells(point) <= 2 * ROOMY:
+                    yield {"point": point, "values": "signs", "layouts": self._all_in(layout)}
             for layout in ("transposed", "window", "stepped", "column_major"):
                 yield {"point": space.around({size: 1}), "layouts": self._all_in(layout)}
             wide = space.around({size: 1}, ROOMY, dict.fromkeys(self.names, 512))

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
 from cellfold_laws.check.cases import Case
@@ -27,8 +28,9 @@ from cellfold_laws.check.problems.values import BLOCKS, FULL, OFFSETS, SCALES, S
 _PLAIN: dict[str, Any] = {
     "vary": "", "sequence": "", "alias": (), "layouts": (), "backward": False, "integers": "given",
 }  # fmt: skip
-#: Values that a reader takes in at a glance, the plainest first.
-_SIMPLE = ("zeros", "ones", "signs", "grid")
+#: Values that a reader takes in at a glance, and then those that point to a cause.
+_SIMPLE = ("zeros", "ones", "signs", "grid", "normal")
+_TELLING = ("small", "offset 100", "offset -120", "offset 1000", "offset 10000", "huge")
 _RANGE = Kind("lost precision", "at an offset or a scale")
 
 
@@ -71,7 +73,7 @@ class Trial(Features):
         if LAWS[self.law].level != "correct":
             return self.scope.moved_bits(name, 2**16 * self._is_as_large_as(2**15))
         if name == "views":
-            return frozenset(Kind(name, VIEWS[layout][-1]) for _, layout in self.layouts)
+            return frozenset(Kind(name, VIEWS[layout][-1]) for _, layout in self.layouts if varied)
         if name not in ("plain cases", "gradients"):
             return frozenset([Kind(name)] * bool(name))
         typical = self.subject.points or all(self.point[n] >= space.low[n] for n in self.point)
@@ -149,9 +151,10 @@ class Trial(Features):
     def plainer(self) -> Iterator["Trial"]:
         changes: list[dict[str, Any]] = [{name: plain} for name, plain in _PLAIN.items()]
         changes += [{"layouts": (one,)} for one in self.layouts]
-        simpler = _SIMPLE[: _SIMPLE.index(self.values)] if self.values in _SIMPLE else _SIMPLE
-        changes += [{"values": style, "focus": ""} for style in simpler]
-        changes += [{"values": "grid", "focus": ""}] * bool(self.focus)
+        first = next(iter(self.subject.free), "")
+        for style in takewhile(self.values.__ne__, (*_SIMPLE, *_TELLING)):
+            changes.append({"values": style, "focus": first * (style in _TELLING), "rest": "grid"})
+        changes += [{"focus": ""}] * (self.values in _SIMPLE)
         changes += [{"point": self.subject.space.valid({n: v or 2 for n, v in self.point.items()})}]
         return self._changed(changes)
 
@@ -169,13 +172,13 @@ class Trial(Features):
         return (trial for p in less for trial in self._changed([{"point": p}]))
 
     def nearby(self) -> Iterator[Iterator[tuple[str, int, "Trial"]]]:
-        """For each size that matters, lesser values and then greater ones, the nearest first."""
-        least = self.subject.space.least
-        for name, value in self.point.items():
-            if value > least[name]:
-                blocks = [2**power for power in range(3, value.bit_length() + 1)]
-                yield self._with(name, [value - 1, *(value // b * b for b in blocks[:-1])])
-                yield self._with(name, [value + 1, *((value // b + 1) * b for b in blocks)])
+        """For each size, the longest first: lesser values and then greater ones."""
+        for name, value in sorted(self.point.items(), key=lambda size: -size[1]):
+            blocks = [2**power for power in range(3, max(value.bit_length(), 8) + 1)]
+            lesser_values = (value - 1, *(value // block * block for block in blocks))
+            yield self._with(name, [less for less in lesser_values if 0 < less < value])
+            greater = [value + 1, *((value // block + 1) * block for block in blocks)]
+            yield self._with(name, greater)
 
     def _with(self, name: str, values: list[int]) -> Iterator[tuple[str, int, "Trial"]]:
         for value in dict.fromkeys(values):

@@ -160,13 +160,14 @@ class _Builder:
         return np.array(values.floats(style, canvas, ANY))
 
     def _rule(self) -> Rule:
-        """A maximum or a window of nothing has no value, so a kernel may refuse to find it."""
+        """A kernel may refuse a maximum or a window of nothing, and an index into nothing."""
         f, subject = self.f, self.subject
         if f.vary == "spec":
             return "bits"
         empty = {name for name, value in f.point.items() if value == 0}
         folds = subject.survey.traits & {"maximum", "moments", "convolution"}
-        optional = "out" in f.alias or (folds and empty and empty != {subject.rows})
+        may_be_senseless = folds or subject.integers
+        optional = "out" in f.alias or (may_be_senseless and empty and empty != {subject.rows})
         return "enclosed_or_refused" if optional else "enclosed"
 
     def _expected(self, sample: Sample, tensors: list[torch.Tensor], names: list[str]) -> Expected:
@@ -193,10 +194,13 @@ class _Builder:
         return Expected(tuple(names), tuple(map(self._lenient, enclosed)), bits, traits)
 
     def _lenient(self, enclosed: Enclosed) -> Enclosed:
-        """Where the reference has no value, as for a row that is all masked, anything will do."""
+        """Where the reference has no value, as for a row that is all masked, anything will do.
+
+        Nor need a NaN pass through a maximum: `fmax` drops it.
+        """
         traits, style = self.subject.survey.traits, self.f.values
         skips = "product" in traits and traits & {"exponential", "mask"}
-        if style in ("nan", "infinity") and not skips:
+        if style in ("nan", "infinity") and not skips and "selection" not in traits:
             return enclosed
         free = np.isnan(enclosed.low)
         if style in values.BLOCKS and "exponential" in traits:
