@@ -97,9 +97,9 @@ def too_coarse(case: Case, tells: frozenset[Kind], *declared: str | None) -> fro
     if not gross and PLAIN not in tells:
         return frozenset()
     expected = case.expected[case.calls[0]]
-    epsilon = max([_epsilon(expected), *(FORMATS[name].epsilon for name in declared if name)])
-    widths, fine = _widths(expected), max(_FINE, 16 * epsilon)
+    narrow = (32 * FORMATS[name].epsilon for name in declared if name)
+    widths, fine = _widths(expected), max(_FINE, 12 * _epsilon(expected), *narrow)
     if all(width.max() <= fine for width in widths):
         return frozenset()
-    will_do = all(np.mean(width <= max(fine, _FINE_ENOUGH)) >= 0.5 for width in widths)
+    will_do = all(np.mean(width <= max(2 * fine, _FINE_ENOUGH)) >= 0.5 for width in widths)
     return frozenset(tells & {PLAIN} | (set() if will_do else gross))

@@ -90,6 +90,9 @@ class Sweep:
         point: Point | None
         for point, style in product((base, self.space.low), ("grid", "given", "normal", "sparse")):
             yield {"point": point, "values": style}
+        for point in (base, self.space.low):  # The narrowest there are, for half precision.
+            yield from ({"point": point, "values": style} for style in ("positive", "peaks"))
+            yield self._on_the_first("zeros", "positive") | {"point": point}
         yield from ({"point": base} | wish for wish in self._structured())
         yield from ({"point": point} for point in (self.home, self.ragged, self.space.least))
         yield from ({"point": point} for point in self._listed())
@@ -101,7 +104,7 @@ class Sweep:
                 yield self._on_the_first("cancelling", "ones") | {"point": point, "along": name}
             yield {"point": self.large[name], "values": "signs"}
             yield {"point": self.space.around({name: 0})}
-        for layout, style in product(_CHIEF, ("grid", "sparse")):
+        for layout, style in product(_CHIEF, ("grid", "sparse", "positive")):
             yield {"point": self.space.low, "values": style, "layouts": self._all_in(layout)}
         yield from ({"point": base, "integers": way} for way in self._arrangements())
         yield from self._shared_and_repeated()
@@ -113,7 +116,7 @@ class Sweep:
             )
 
     def _structured(self) -> Iterator[Wish]:
-        for style in ("negative", "peaks", "far apart", "many scales"):
+        for style in ("negative", "far apart", "many scales"):
             yield {"values": style}
         for style in ("offset 100", "offset -120", "small", "huge", "nan", *BLOCKS):
             yield self._on_the_first(style)

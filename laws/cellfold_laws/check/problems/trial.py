@@ -69,7 +69,10 @@ class Trial(Features):
     def tells(self) -> frozenset[Kind]:
         """A case tells those that need it only if its enclosures turn out narrow."""
         space, name = self.subject.space, LAWS[self.law].kind
-        varied = self.values in VARIED or (bool(self.focus) and self.rest in VARIED)
+        # With queries of 0, attention averages its values. Anything else would be trivial.
+        averages = self.values == "zeros" and bool(self.focus) and self.rest in VARIED
+        attends = {"product", "exponential"} <= self.subject.survey.traits
+        varied = self.values in VARIED or (averages and attends)
         if LAWS[self.law].level != "correct":
             return self.scope.moved_bits(name, 2**16 * self._is_as_large_as(2**15))
         if name == "views":
