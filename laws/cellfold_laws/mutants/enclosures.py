@@ -108,12 +108,12 @@ MUTANTS = [
         "if True:",
         "of_choices",
     ),
-    _edit("the_first_of_ties_wins", "ranking", "length - 1 - last", "first", "of_ranking"),
+    _edit("the_first_of_ties_wins", "ranking", "x.shape[-1] - 1 - last", "first", "of_ranking"),
     _edit(
         "touching_keys_are_apart",
         "ranking",
-        "reach[:-1] < low[order][1:]",
-        "reach[:-1] <= low[order][1:]",
+        "reach < low[..., 1:]",
+        "reach <= low[..., 1:]",
         "of_ranking",
     ),
     _edit(

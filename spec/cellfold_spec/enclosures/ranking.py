@@ -25,12 +25,17 @@ def may_be_equal(a: Enclosure, b: Enclosure) -> Array:
     return ((a.low <= b.high) & (b.low <= a.high)) | (a.nan & b.nan)
 
 
+def _nan_last(x: Enclosure) -> tuple[Array, Array]:
+    """The ends in the order of sorting, where NaN is above everything."""
+    return x.low, np.where(x.nan, np.nan, x.high) if np.any(x.nan) else x.high
+
+
 def in_order(x: Enclosure) -> Enclosure:
     """Sorted along the last axis, NaN last. The k-th smallest never falls as an element rises."""
     if not np.any(x.nan):
         low = np.sort(x.low)
         return Enclosure(low, low if x.decided else np.sort(x.high))
-    low, high = np.sort(x.low), np.sort(np.where(x.nan, np.nan, x.high))
+    low, high = map(np.sort, _nan_last(x))
     nan = np.isnan(high)
     return instead(Enclosure(low, np.where(nan, np.inf, high), nan), np.isnan(low), np.nan)
 
@@ -42,37 +47,33 @@ def in_any_order(x: Enclosure) -> Enclosure:
     return Enclosure(low, high, nan).moved(lambda it: np.broadcast_to(it, x.shape))
 
 
+def order_of(x: Enclosure) -> Enclosure:
+    """For each place of `in_order(x)`, a range that holds every index which may come to it.
+
+    Sorted by their low ends, the elements fall into runs that overlap, and move only within those.
+    """
+    order = np.argsort(x.low)
+    low, high = (np.take_along_axis(it, order, -1) for it in _nan_last(x))
+    reach, starts = np.maximum.accumulate(high, -1)[..., :-1], np.ones(x.shape, bool)
+    starts[..., 1:] = (reach < low[..., 1:]) | (np.isnan(low[..., 1:]) & ~np.isnan(reach))
+    run, firsts = np.cumsum(starts).reshape(x.shape) - 1, np.flatnonzero(starts)
+    first, last = (pick.reduceat(order.ravel(), firsts)[run] for pick in (np.minimum, np.maximum))
+    return Enclosure(first, last)
+
+
+def index_of(x: Enclosure, value: Enclosure) -> Enclosure:
+    """The first and the last index along the last axis that may hold a row's one value."""
+    right = may_be_equal(x, value)
+    first, last = (it.argmax(-1, keepdims=True) for it in (right, right[..., ::-1]))
+    return Enclosure(first, x.shape[-1] - 1 - last)
+
+
 class Ranking(NamedTuple):
     """Elements chosen by rank along the last axis of `keys`, and the `values` that they have.
 
-    An index is right if the key there may be the value, and it is not chosen twice.
+    This says more than a range can. An index is right if the key there may be the value, and it is
+    not chosen twice.
     """
 
     keys: Enclosure
     values: Enclosure
-
-    def indices(self) -> Enclosure:
-        """The first and last index that is right, or a range around them."""
-        keys, values, length = self.keys, self.values, self.keys.shape[-1]
-        if values.shape[-1] == 1:
-            right = may_be_equal(keys, values)
-            first, last = (it.argmax(-1, keepdims=True) for it in (right, right[..., ::-1]))
-            return Enclosure(first, length - 1 - last)
-        low, high = np.zeros(values.shape, np.int64), np.zeros(values.shape, np.int64)
-        for row in np.ndindex(values.shape[:-1]):
-            low[row], high[row] = _range_of_indices(*(x.moved(lambda it: it[row]) for x in self))  # noqa: B023
-        return Enclosure(low, high)
-
-
-def _range_of_indices(keys: Enclosure, values: Enclosure) -> tuple[Array, Array]:
-    """Sorted keys fall into runs that overlap. A value is any key of its run."""
-    low, high = keys.low, np.where(keys.nan, np.nan, keys.high) if np.any(keys.nan) else keys.high
-    order = np.argsort(low, kind="stable")
-    reach = np.maximum.accumulate(high[order])
-    apart = (reach[:-1] < low[order][1:]) | (~np.isnan(reach[:-1]) & np.isnan(low[order][1:]))
-    starts = np.flatnonzero(np.concatenate([[True], apart]))
-    ends = values.low, np.where(values.nan, np.nan, values.high)
-    first, last = (np.searchsorted(low[order][starts], end, side="right") - 1 for end in ends)
-    least, most = np.minimum.reduceat(order, starts), np.maximum.reduceat(order, starts)
-    one_run = first == last
-    return np.where(one_run, least[first], 0), np.where(one_run, most[first], len(order) - 1)

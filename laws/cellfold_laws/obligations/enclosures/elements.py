@@ -133,11 +133,10 @@ def _ranking(m: Machine) -> Results:
     largest = ranking.in_any_order(ascending.moved(lambda it: it[4:]))
     return [
         (ascending, [values[i] for i in order]),
-        (ranking.Ranking(x, ascending).indices(), order),
+        (ranking.order_of(x), order),
         (top, values[order[-1]]),
-        (ranking.Ranking(x, top).indices(), order[-1]),
+        (ranking.index_of(x, top), order[-1]),
         (largest, [values[i] for i in mixed]),
-        (ranking.Ranking(x, largest).indices(), mixed),
         (ranking.running_extreme(x, 0, np.minimum), np.minimum.accumulate(values)),
     ]
 

@@ -70,11 +70,11 @@ class Machine:
         return [numbers.narrow(float(make(place))) for place in range(count)]
 
     def around(self, values: Any) -> Enclosure:
-        """An enclosure of some values: often just them, and otherwise with them at an end."""
+        """An enclosure of some values: often just them, and otherwise mostly at an end."""
         x, width = exactly(np.array(values, float)), self.random.choice([0, 0, 1e-6, 0.1, 3])
         if not width:
             return x
-        sides = np.reshape(self.random.choices([0.0, 1.0], k=x.low.size), x.shape)
+        sides = np.reshape(self.random.choices([0.0, 1.0, 0.5], k=x.low.size), x.shape)
         return Enclosure(x.low - width * sides, x.low + width * (1 - sides), x.nan)
 
     def store(self, x: float) -> float:

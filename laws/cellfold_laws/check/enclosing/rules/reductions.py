@@ -65,17 +65,19 @@ def _any(call: Call) -> Enclosure | None:
     return ranking.extreme(choices.is_nonzero(call.read("self")), axes, _pick(call))
 
 
-def _ranked(call: Call, indices: Any, choose: Any) -> tuple[Enclosure, Enclosure]:
-    """The values that `choose` takes from each row, and their indices."""
+def _ranked(
+    call: Call, indices: Any, choose: Any, locate: Any = None
+) -> tuple[Enclosure, Enclosure]:
+    """The values that `choose` takes from each row, and their indices, which `locate` may find."""
     x, axis = replace(call.read("self"), terms=None), call.get("dim")
     if axis is None or not x.shape:
         x, axis = x.moved(np.ravel), 0
     keys = x.moved(lambda it: np.moveaxis(it, axis, -1))
     found = ranking.Ranking(keys, choose(keys))
+    places = locate(keys) if locate else ranking.index_of(*found)
     slots = exactly(np.arange(found.values.low.size).reshape(found.values.shape))
     values, places, slots = (
-        it.moved(lambda array: np.moveaxis(array, -1, axis))
-        for it in (found.values, found.indices(), slots)
+        it.moved(lambda array: np.moveaxis(array, -1, axis)) for it in (found.values, places, slots)
     )
     call.memory.choose(indices, Choice(found, slots))
     return values, places
@@ -99,11 +101,16 @@ def _sorted(call: Call) -> Any:
     step = -1 if call.get("descending") or call.get("largest") else 1
     ranks = slice(call["k"] - 1 if call.name == "kthvalue" else 0, call.get("k"))
 
-    def choose(keys: Enclosure) -> Enclosure:
-        chosen = ranking.in_order(keys).moved(lambda it: it[..., ::step][..., ranks])
-        return chosen if call.get("sorted", True) else ranking.in_any_order(chosen)
+    def chosen(every: Enclosure) -> Enclosure:
+        some = every.moved(lambda it: it[..., ::step][..., ranks])
+        return some if call.get("sorted", True) else ranking.in_any_order(some)
 
-    values, indices = _ranked(call, call.result[1], choose)
+    values, indices = _ranked(
+        call,
+        call.result[1],
+        lambda keys: chosen(ranking.in_order(keys)),
+        lambda keys: chosen(ranking.order_of(keys)),
+    )
     return values, None if call.get("stable") and call.read("self").decided else indices
 
 
