@@ -26,7 +26,8 @@ Rule = Literal[
     "exact", "exact_or_refused", "bounded", "bits", "refused", "free", "enclosed",
     "enclosed_or_refused",
 ]  # fmt: skip
-Status = Literal["ok", "refused", "unsupported", "crashed", "hung", "missing"]
+#: A target is "misused" if its arguments or parameters do not fit the reference's.
+Status = Literal["ok", "refused", "unsupported", "crashed", "hung", "missing", "misused"]
 
 
 @dataclass(frozen=True)

@@ -19,10 +19,10 @@ from cellfold_laws.check.probes.arithmetic_traits import Trait
 from cellfold_laws.check.probes.probe import FAR, Probe
 from cellfold_laws.check.report import Report, Skip
 from cellfold_laws.check.shrinking import Failure, Investigation
-from cellfold_laws.check.suites import AnySuite, Given, all_suites
+from cellfold_laws.check.suites import AnySuite, Given, Suite, all_suites
 from cellfold_laws.check.targets.loading import Kernel, name_of, opened
 from cellfold_laws.check.targets.target import Target
-from cellfold_laws.check.time_budget import Pace
+from cellfold_laws.check.time_budget import Pace, PaceOfAnyKernel
 from cellfold_laws.check.wrong_call import has_worked, require_callable
 from cellfold_laws.check.xfail_cover import Xfails
 
@@ -81,6 +81,10 @@ class _SuiteRun:
         self.pace = Pace(
             suite.seconds, options.timeout, compiled=report.library, strict=bool(options.budget)
         )
+        if not isinstance(suite, Suite):
+            self.pace = PaceOfAnyKernel(
+                suite.seconds, options.timeout, options.level, strict=bool(options.budget)
+            )
         self.repeats: Counter[str] = Counter()
         self.hidden_by: dict[str, str] = {}
         self.costly = 0

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from cellfold_laws.check.operations_and_laws import LAWS
+from cellfold_laws.check.formats import Array
+from cellfold_laws.check.operations_and_laws import LAWS, within
 from cellfold_laws.check.probes.probe import Kind, Probe
 
 _OPENING = ("cells_are_exact", "result_is_enclosed")
@@ -20,6 +21,8 @@ _EACH_LAW, _EACH_KIND = 3, 2
 #: Past this many products, a kernel that holds them all at once would fill the memory. Such cases
 #: go only to a target that is too fast to be doing that.
 _HUGE, _FAST = 2**25 + 2**23, 2e9
+#: However steady the times, this many seconds of a call may grow with its size.
+_LEAST_GROWING = 0.02
 
 
 class Pace:
@@ -33,6 +36,9 @@ class Pace:
     A few cases of each law and kind of fault may overrun `seconds`. If it is `strict`, only those
     about stable bits may: they come last, and pay for starting more processes.
     """
+
+    #: The share of the time-out that a kind's only case may be foreseen to take.
+    longest = 1 / 4
 
     def __init__(self, seconds: float, timeout: float, *, compiled: bool, strict: bool) -> None:
         self.seconds, self.timeout, self.strict = seconds, timeout, strict
@@ -80,11 +86,18 @@ class Pace:
         work = math.prod(probe.size)
         if not self.timed or work > self._too_much:
             return 0.0 if work <= 2**16 else math.inf
-        seconds = float((np.maximum(probe.size / self._sizes, 1).prod(axis=1) * self._times).min())
+        seconds = float((self._ratios(probe) * self._times).min())
         work_timed, time_taken = self._largest
         rate = self.rate or max(_SLOWEST_RATE, time_taken / work_timed)
         seconds = min(seconds, 2 * self.typical + work * rate)
         return seconds if work // probe.size[0] <= _HUGE or work / seconds >= _FAST else math.inf
+
+    def _ratios(self, probe: Probe) -> Array:
+        return np.asarray(np.maximum(probe.size / self._sizes, 1).prod(axis=1))
+
+    def owes(self, probe: Probe, queued: float) -> bool:
+        """Whether a case that its law or kind lacks may run late. `queued` seconds come first."""
+        return not self.strict or LAWS[probe.law].level != "correct" or self.spent < self.seconds
 
     def is_too_long(self, probe: Probe) -> bool:
         """Whether it would come near the time-out, whatever the budget."""
@@ -109,10 +122,9 @@ class Pace:
             for probe in todo:
                 rarest = min((told[kind] for kind in probe.tells), default=_EACH_KIND)
                 owed = given[probe.law] < _EACH_LAW or rarest < _EACH_KIND
-                binding = self.strict and LAWS[probe.law].level == "correct"
-                owed &= not binding or self.spent < self.seconds
-                most = allowance if rarest else max(allowance, self.timeout / 4)
-                if self.spent >= limit and not owed:
+                owed &= self.owes(probe, foreseen)
+                most = allowance if rarest else max(allowance, self.timeout * self.longest)
+                if self.spent + foreseen * self.strict >= limit and not owed:
                     (waiting if last else behind).append(probe)
                 elif (seconds := self.foresee(probe)) > most:
                     waiting.append(probe)
@@ -128,3 +140,32 @@ class Pace:
                         batch, work, foreseen = [], 0, 0.0
             yield batch
         self.left += waiting
+
+
+class PaceOfAnyKernel(Pace):
+    """For a kernel with a reference. An interpreter may spend milliseconds on one cell of it.
+
+    So no worst rate caps a cost. The least time seen is taken for an overhead, which does not grow.
+    """
+
+    longest = 1 / 2
+
+    def __init__(self, seconds: float, timeout: float, level: str, *, strict: bool) -> None:
+        super().__init__(seconds, timeout, compiled=False, strict=strict)
+        self.level = level
+
+    def foresee(self, probe: Probe) -> float:
+        if not self.timed:
+            return super().foresee(probe)
+        overhead = (self._times / self._sizes[:, 0]).min()
+        growing = np.maximum(self._times - overhead * self._sizes[:, 0], _LEAST_GROWING)
+        growing = np.minimum(growing, self._times)
+        return float(overhead * probe.size[0] + (self._ratios(probe) * growing).min())
+
+    def excuses(self, probe: Probe) -> bool:
+        return bool(self.timed) and (self._ratios(probe) * self._times).min() > self.timeout / 2
+
+    def owes(self, probe: Probe, queued: float) -> bool:
+        if self.strict:
+            return self.spent + queued < self.seconds
+        return within(LAWS[probe.law].level, self.level)

@@ -264,6 +264,43 @@ def test_what_cannot_be_judged_is_inconclusive():
 
 
 @pytest.mark.usefixtures("here")
+def test_sizes_that_would_cost_too_much_are_foreseen():
+    def padded(x, border):
+        return torch.nn.functional.pad(x, [border] * 6)
+
+    def recurrence(x):
+        return sum(x.unbind(), torch.zeros(2))
+
+    calls = sent(padded, lambda border=1: (torch.randn(8, 8, 8), border))
+    assert 4 < max(border for _, border in calls) < 64
+    assert (
+        256 < max(len(x) for (x,) in sent(recurrence, lambda steps=4: torch.randn(steps, 2))) < 999
+    )
+
+
+@pytest.mark.usefixtures("here")
+@pytest.mark.parametrize(("per_call", "per_row"), [(1, 0), (0, 0.005)])
+def test_a_slow_kernel_keeps_to_its_budget_and_its_time_out(monkeypatch, per_call, per_row):
+    """The kernel's seconds are only counted, and not waited for."""
+    run, taken = in_process.InProcess.run, []
+
+    def slowly(self, cases, timeout):
+        answers = run(self, cases, timeout)
+        for case, replies in zip(cases, answers, strict=True):
+            for call, reply in zip(case.calls, replies, strict=True):
+                reply.seconds = per_call + per_row * call.operands[0].shape[0]
+                taken.append(reply.seconds)
+        return answers
+
+    monkeypatch.setattr(in_process.InProcess, "run", slowly)
+    flags = {"reference": problems.softmax, "inputs": problems.matrix}
+    assert check(problems.softmax, **flags, budget=10).verdict == "inconclusive"
+    assert sum(taken) < 13
+    assert check(problems.softmax, **flags, budget=60, timeout=60).verdict == "passed"
+    assert max(taken) < 30
+
+
+@pytest.mark.usefixtures("here")
 def test_gradients_of_a_module_and_of_its_parameters():
     reference, maker = problems.PROBLEMS["block"]
     assert_conforms(reference, reference=reference, inputs=maker, backward=True, effort="quick")

@@ -13,7 +13,7 @@ from cellfold_laws.check.judging import carried_error, enclosed, tolerance
 from cellfold_laws.check.judging.faults import Cells, Fault, describe, index, show
 from cellfold_laws.check.judging.reference import CLOSED_FORMS, Reference
 from cellfold_laws.check.operations_and_laws import ARITHMETIC, LAWS, OPERATIONS, PRODUCTS
-from cellfold_laws.check.options import Options
+from cellfold_laws.check.options import CheckError, Options
 
 PROFILES = ("plain", "fused")
 
@@ -69,6 +69,8 @@ class Oracle:
         if LAWS[law].level == "invariant":
             law = "rounding_is_bounded" if call.rule == "bounded" else "cells_are_exact"
             law = "result_is_enclosed" if call.invocation else law
+        if reply.status == "misused":
+            raise CheckError(reply.message)
         if reply.status in ("crashed", "hung"):
             law = "no_crash" if reply.status == "crashed" else "no_hang"
             yield Fault(law, reply.status, reply.message)

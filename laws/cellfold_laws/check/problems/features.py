@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from cellfold_laws.check.problems.sizes import Point, Shapes
+from cellfold_laws.check.problems.growth import Point
+from cellfold_laws.check.problems.sizes import Shapes
 from cellfold_laws.check.problems.subject import Subject
 
 

@@ -10,13 +10,12 @@ from itertools import permutations
 from cellfold_laws.check.formats import Shape
 from cellfold_laws.check.options import CheckError, Options
 from cellfold_laws.check.problems import survey
+from cellfold_laws.check.problems.growth import Growth, Point
 from cellfold_laws.check.problems.problem import Problem, Refused, Sample
-
-Point = dict[str, int]
 
 #: The cells of a case's largest tensor: usually, in a large case, and at most.
 SMALL, ROOMY, MOST = 2**13, 2**18, 2**21 + 2**17
-_MOST_WORK, _MOST_AT_THE_START = 2**28, 2**22
+_MOST_WORK, _MOST_OPERATIONS, _MOST_AT_THE_START = 2**28, 1200, 2**22
 #: A global below this that shapes no input is a setting, as a stride or a window is.
 _SETTING = 16
 _STEPS = (1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 24, 32, 64, 128, 256, 512, 1024)
@@ -58,7 +57,7 @@ class SizeSpace:
         self.home = self._fitted({name: problem.defaults[name] for name in self.names})
         self.start = self._first_valid()
         self._find_links()
-        self._find_growth()
+        self.growth = Growth(problem, self.sample, self.start)
         self.least = self._descend()
         above = {n: self.least[n] + 2 * self.step(n) for n in self.names}
         self.low = self.valid({n: min(above[n], max(self.home[n], 2)) for n in above}) or self.start
@@ -117,18 +116,14 @@ class SizeSpace:
         return point
 
     def cells(self, point: Point) -> float:
-        """The size of the largest tensor, foreseen from how each grows with each size."""
-        ratios = [max(point[name], 1) / max(self.start[name], 1) for name in self.names]
-        return max(n * math.prod(map(pow, ratios, powers)) for powers, n in self.growth.items())
-
-    def loops(self, point: Point) -> tuple[int, ...]:
-        """Counts whose product is about the work."""
-        counts = [max(point[n], 1) ** power for n, power in self.powers.items()]
-        return (*counts, max(1, int(self.cells(point) / math.prod(counts))))
+        return self.growth.cells(point)
 
     def affords(self, point: Point) -> bool:
-        fits = self.cells(point) <= MOST and math.prod(self.loops(point)) <= _MOST_WORK
-        return fits or self.cells(point) <= self.cells(self.start)
+        """The first valid point is afforded whatever it costs, and so is any as cheap."""
+        growth = self.growth
+        costs = growth.cells, lambda p: math.prod(growth.loops(p)), growth.operations
+        limits = zip(costs, (MOST, _MOST_WORK, _MOST_OPERATIONS), strict=True)
+        return all(cost(point) <= max(limit, cost(self.start)) for cost, limit in limits)
 
     def valid(self, point: Point, pinned: Point | None = None) -> Point | None:
         """The point, as near as the flags and the links between sizes allow, if it can be run."""
@@ -217,23 +212,6 @@ class SizeSpace:
                 if self.shapes(self._linked(start | stepped, stepped)):
                     self.steps[name] = step
                     break
-
-    def _find_growth(self) -> None:
-        before = survey.traced(self.sample(self.start)).cells
-        columns, made = [], max(self.problem.cells_made, 1)
-        for name in self.names:
-            try:
-                after = survey.traced(self.sample(self.start | {name: 2 * self.start[name]})).cells
-            except Refused:  # The maker may still have shown how fast its tensors grow.
-                after = [n * max(2, self.problem.cells_made // made) for n in before]
-            if len(after) != len(before):  # The reference loops over this size.
-                after = [n * max(after) // max(*before, 1) for n in before]
-            ratios = (max(a, 1) / max(b, 1) for a, b in zip(after, before, strict=True))
-            columns.append([max(0, math.floor(math.log2(ratio) + 0.4)) for ratio in ratios])
-        self.powers = {n: max(*c, 1) for n, c in zip(self.names, columns, strict=True)}
-        self.growth: dict[tuple[int, ...], int] = {}
-        for cells, *powers in zip(before, *columns, strict=True):
-            self.growth[tuple(powers)] = max(cells, self.growth.get(tuple(powers), 1))
 
     def _descend(self) -> Point:
         point = self.start

@@ -11,8 +11,9 @@ from cellfold_laws.check.layouts import LAYOUTS, BufferView, sliced, view_in
 from cellfold_laws.check.options import CheckError
 from cellfold_laws.check.probes.probe import Scope
 from cellfold_laws.check.problems import survey
+from cellfold_laws.check.problems.growth import Point
 from cellfold_laws.check.problems.problem import ARRAYS, Problem, Refused
-from cellfold_laws.check.problems.sizes import Point, SizeSpace
+from cellfold_laws.check.problems.sizes import SizeSpace
 from cellfold_laws.check.problems.survey import Survey
 from cellfold_laws.check.targets.target import Abilities
 

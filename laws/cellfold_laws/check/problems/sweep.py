@@ -6,7 +6,8 @@ from itertools import combinations, cycle, islice, product
 from numpy.random import Generator
 
 from cellfold_laws.check.probes.probe import LARGE, Wish, pick
-from cellfold_laws.check.problems.sizes import MOST, ROOMY, SMALL, Point
+from cellfold_laws.check.problems.growth import Point
+from cellfold_laws.check.problems.sizes import MOST, ROOMY, SMALL
 from cellfold_laws.check.problems.subject import Subject
 from cellfold_laws.check.problems.values import (
     ARRANGEMENTS,

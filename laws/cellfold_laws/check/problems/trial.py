@@ -21,7 +21,7 @@ from cellfold_laws.check.probes.probe import (
 )
 from cellfold_laws.check.problems import trial_calls
 from cellfold_laws.check.problems.features import Features
-from cellfold_laws.check.problems.sizes import Point
+from cellfold_laws.check.problems.growth import Point
 from cellfold_laws.check.problems.subject import ANY, VIEWS
 from cellfold_laws.check.problems.values import BLOCKS, FULL, OFFSETS, SCALES, SPECIAL, VARIED
 
@@ -47,7 +47,7 @@ class Trial(Features):
     @cached_property
     def size(self) -> tuple[int, ...]:
         calls = trial_calls.CALLS.get(self.sequence or self.vary, 1) * (1 + 2 * self.backward)
-        return calls, *self.subject.space.loops(self.point)
+        return calls, *self.subject.space.growth.loops(self.point)
 
     @cached_property
     def law(self) -> str:

@@ -16,8 +16,8 @@ from cellfold_laws.check.judging.oracle import PROFILES
 from cellfold_laws.check.layouts import BufferView, lay_out_result, memory_for
 from cellfold_laws.check.problems import survey, values
 from cellfold_laws.check.problems.features import Features
+from cellfold_laws.check.problems.growth import Point
 from cellfold_laws.check.problems.problem import ARRAYS, Refused, Sample
-from cellfold_laws.check.problems.sizes import Point
 from cellfold_laws.check.problems.subject import ANY
 from cellfold_laws.check.targets.watched_calls import describe
 

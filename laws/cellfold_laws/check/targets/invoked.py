@@ -10,6 +10,13 @@ from cellfold_laws.check.invocation import Invocation, filled, results_in
 from cellfold_laws.check.libraries.library import Library
 from cellfold_laws.check.options import CheckError, Options
 
+#: How a name in the reference may match one in the kernel, the surest way first.
+_LIKENESSES: tuple[Callable[[str, str], bool], ...] = (
+    lambda theirs, own: theirs.replace(".", "_") == own.replace(".", "_"),
+    lambda theirs, own: own.endswith(theirs.rpartition(".")[2]),
+    lambda theirs, own: True,
+)
+
 
 def is_module(kernel: Any) -> bool:
     """A class of modules, or one module."""
@@ -148,18 +155,16 @@ def _shared_state(
             for name, i in invocation.state.items()
             if (name in invocation.buffers) == are_buffers
         }
-        for name in sorted(wanted, key=lambda name: name not in own):
-            shape = operands[wanted[name]].shape
-            alike = [n for n, tensor in own.items() if tensor.shape == shape]
-            last = [n for n in alike if n.endswith(name.rpartition(".")[2])]
-            fitting = [name] * (name in alike) or last or ([] if are_buffers else alike)
-            if fitting:
-                pairs.append((own.pop(fitting[0]), wanted[name]))
-            elif not are_buffers:
-                raise CheckError(
-                    f"the kernel has no parameter of shape {tuple(shape)} to take the "
-                    f"reference's {name}"
-                )
+        for is_alike in _LIKENESSES[: 2 if are_buffers else 3]:
+            for name, i in list(wanted.items()):
+                fitting = (n for n, tensor in own.items() if tensor.shape == operands[i].shape)
+                if found := next((n for n in fitting if is_alike(name, n)), None):
+                    pairs.append((own.pop(found), wanted.pop(name)))
+        for name, i in () if are_buffers else wanted.items():
+            raise CheckError(
+                f"the kernel has no parameter of shape {tuple(operands[i].shape)} to take the "
+                f"reference's {name}; if it is built for some sizes only, say --size"
+            )
     return pairs
 
 

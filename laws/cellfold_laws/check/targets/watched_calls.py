@@ -214,6 +214,8 @@ class Host:
     def _status(self, error: BaseException, call: KernelCall) -> Status:
         if self.arrays.is_device_error(error):
             return "crashed"
+        if isinstance(error, CheckError) and call.invocation:
+            return "misused"
         if isinstance(error, NotImplementedError | MemoryError):
             return "unsupported"
         return "refused" if isinstance(error, Exception) or call.rule == "refused" else "crashed"
