@@ -82,6 +82,23 @@ def _difference(total: Any, term: Any) -> Any:
     return term - total * 2
 
 
+def _in_python(total: Any, term: Any) -> Any:
+    """No trace can follow a branch."""
+    return _difference(total, term) if term else -2 * total
+
+
+def _steps(x: Any, y: Any) -> list[Any]:
+    """Each way to write the step of a product: four plain, and two fused."""
+    steps = (
+        *(lambda total, a, b: total + a * b, lambda total, a, b: total + b * a),
+        *(lambda total, a, b: a * b + total, lambda total, a, b: b * a + total),
+        *(lambda total, a, b: cf.fma(a, b, total), lambda total, a, b: cf.fma(b, a, total)),
+    )
+    maps = [lambda *at: (*at[:-2], at[-1]), lambda *at: (*at[:-3], *at[-2:])]
+    options: Any = {"shape": (*x.shape[:-1], 3), "reduction": (4,), "maps": maps}
+    return [cf.map_reduce([x, y], step, 0, **options) for step in steps]
+
+
 def _products(on: Any, x: Any, y: Any) -> Any:
     """Over two axes that make no one stride, as in a convolution."""
     maps = [lambda *at: (*at[:-3], at[-1], at[-2] + at[-3]), lambda *at: (*at[:-3], *at[-2:])]
@@ -180,6 +197,10 @@ BY_ROWS: dict[str, Spelling] = {
             on.multiply(on.full(x.shape, 0.5), on.subtract(on.negative(x), y)),
         )
     ),
+    "the steps of a product": (
+        _steps,
+        lambda x, y: [spec.matmul(x, y.mT, fused=n > 3) for n in range(6)],
+    ),
     "sums of products": _alike(_products),
     "a map that wraps": _alike(_wrapped),
     "combine": _alike(lambda on, x, y: on.combine(x, y[..., :1], _difference)),
@@ -231,6 +252,12 @@ WHOLE: dict[str, Spelling] = {
         ),
         lambda x, y: spec.set(-x, (1, 1, 2, 1), spec.get(x, (1, 0, 1, 3))),
     ),
+    "nested lists as operands": _alike(
+        lambda on, x, y: (
+            *(on.layer_norm(t := x.tolist() if on is cf else x), on.rms_norm(t)),
+            *(on.group_norm(t, 2), on.mean(t, 1), on.var(t, 1), on.softmax(t, 1)),
+        )
+    ),
     "iteration": (lambda x, y: list(x), lambda x, y: list(x)),
     "gather": _alike(lambda on, x, y: on.gather(x, (2, 3), (1, 2))),
 }
@@ -248,8 +275,14 @@ OF_ANY_SHAPE: dict[str, Spelling] = {
             _difference(np.arange(x.size, dtype=x.dtype).reshape(x.shape), x),
         ),
     ),
+    "an opaque map of bands": (
+        lambda x, y: cf.combine(
+            x, cf.bands.split(y.ravel()[: y.shape[-1]], 1), _difference, opaque=True
+        ),
+        lambda x, y: _difference(x, y.ravel()[: y.shape[-1]]),
+    ),
     "an opaque fold": (
-        lambda x, y: cf.reduce_axis(x, (1, 0), _difference, 1, opaque=True),
+        lambda x, y: cf.reduce_axis(x, (1, 0), _in_python, 1, opaque=True),
         lambda x, y: functools.reduce(_difference, x.reshape(-1, *x.shape[2:]), 1),
     ),
     "lists and bytes": (

@@ -92,3 +92,12 @@ def _no_negative_zero(draw: Draw) -> bool:
     with engine(draw):
         result = cf.matmul(a, b).numpy()
     return bool(plain_fold_never_negative_zero(False, (result == 0) & np.signbit(result)).all())
+
+
+@property_test(results_ignore_float_mode, "Python's floats, made into a tensor", (4, 4, 4))
+def _python_floats(draw: Draw) -> bool:
+    numbers, name = [0.1, -0.1, 0.7, -0.7, 1e-40], draw(st.sampled_from(list(MODES)), "mode")
+    usual = cf.tensor(numbers)
+    with float_mode(name) as modes:
+        changed = cf.tensor(numbers)
+    return results_ignore_float_mode(usual.numpy(), changed.numpy(), modes)

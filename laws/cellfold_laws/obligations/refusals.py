@@ -83,18 +83,21 @@ def _far_maps() -> Iterator[Comparison]:
         functools.partial(require, False, Refusal.DTYPE_MISMATCH),
         functools.partial(cf.map_reduce, [np.zeros(())], lambda *_: 1, False, **options),
     )
-    for huge in 2**60, 2**62, 2**64:
+    for huge, count in itertools.product((2**60, 2**62, 2**64), (3, 2**13 + 1)):
         for read in (
             lambda i, n=huge: (i * n + i) // n,
             lambda i, n=huge: (i + n) // (n - 1),
             lambda i, n=huge: i // n,
-            lambda i, n=huge: i // 5 * n,
+            lambda i, n=huge, m=count: i // (m + 2) * n,
+            lambda i, n=huge, m=count: i // (m - 1) * (n + 1) % 3,
+            lambda i, n=huge: (i - n) % 3,
+            lambda i, n=huge: i * -n % 3,
         ):
-            options = {"shape": (3,), "maps": [read]}
+            options = {"shape": (count,), "maps": [read]}
             yield Comparison(
                 f"a map with {huge} in it",
                 _INVALID,
-                functools.partial(cf.map_reduce, [np.zeros(3)], operator.add, 0, **options),
+                functools.partial(cf.map_reduce, [np.zeros(count)], operator.add, 0, **options),
             )
 
 
@@ -126,9 +129,11 @@ _WITH_AN_INTEGER: dict[str, Callable[[Any, Any], Any]] = {
 
 def _options() -> Iterator[Comparison]:
     """The definitions take integers. Each call is valid with 1, however it is written."""
-    for shape in (1, 1, 1, 2), (1, 1, 1, 2**13 + 1):
+    for shape in (1, 1, 1, 2), (1, 1, 1, 2**13 + 1), (*[1] * 9, 2):
         x = cf.full(shape, 0.5)
         for name, call in _WITH_AN_INTEGER.items():
+            if len(shape) > 4 and name.startswith("conv2d"):
+                continue
             for option in 1, np.int8(1), np.array(1), 1.0, "1":
                 defined = _INVALID if isinstance(option, float | str) else list
                 yield Comparison(
@@ -143,3 +148,19 @@ def _options() -> Iterator[Comparison]:
 )
 def _(seed: int) -> Result:
     return sweep(same_refusal(operation_refuses_as_defined), _options())
+
+
+def _listed_integers() -> Iterator[Comparison]:
+    for count, extreme in itertools.product((2, 2**13 + 1), (2**31, -(2**31))):
+        for last in extreme - 1, extreme:
+            fits = -(2**31) <= last < 2**31
+            yield Comparison(
+                f"{count} integers, the last {last}, as int32",
+                functools.partial(require, fits, Refusal.DTYPE_MISMATCH),
+                functools.partial(cf.tensor, [*[0] * (count - 1), last], dtype="int32"),
+            )
+
+
+@obligation(operation_refuses_as_defined, "sweep", "lists of integers at the limits of int32")
+def _(seed: int) -> Result:
+    return sweep(same_refusal(operation_refuses_as_defined), _listed_integers())

@@ -12,10 +12,13 @@ from cellfold.base import dtypes
 from cellfold_laws.generators.spellings import BY_ROWS, OF_ANY_SHAPE, ON_IMAGES, WHOLE
 from cellfold_laws.generators.values import in_no_order, values
 from cellfold_laws.obligations import obligation
-from cellfold_laws.obligations.common.comparisons import Comparison, sweep
+from cellfold_laws.obligations.common.call_tests import counting
+from cellfold_laws.obligations.common.comparisons import Comparison, each, sweep
 from cellfold_laws.obligations.common.outcomes import several
 from cellfold_laws.provers.claims import Result
 from cellfold_spec.cells import Array
+from cellfold_spec.law import Refusal, Refused
+from cellfold_spec.layout import layout_keeps_bits
 from cellfold_spec.operations import operation_gives_its_bits
 
 
@@ -66,3 +69,47 @@ def _comparisons(seed: int, long: int) -> Iterator[Comparison]:
 )
 def _(seed: int, long: int) -> Result:
     return sweep(operation_gives_its_bits, _comparisons(seed, long))
+
+
+_PARTS = (
+    0,
+    -1,
+    2,
+    -3,
+    3,
+    -4,
+    slice(None),
+    slice(1, None),
+    slice(None, None, -2),
+    slice(0, 0),
+    ...,
+    None,
+)
+_BAD_PARTS = (slice(None, None, 0), slice(1.0), 1.0, "0")
+
+
+def _subscripted(x: Any, key: Any) -> Any:
+    """NumPy and cellfold raise errors of their own for a bad key."""
+    errors: Any = cf.InvalidArgument if isinstance(x, cf.Tensor) else Exception
+    try:
+        return x[key]
+    except errors:
+        raise Refused(Refusal.INVALID_ARGUMENT) from None
+
+
+def _subscripts() -> Iterator[Comparison]:
+    keys = [*itertools.product(_PARTS, repeat=2), *_PARTS, *_BAD_PARTS, (..., 0, ...), (0, 1, 2)]
+    long = 2**13 + 1
+    ends = [(..., it) for it in (*_PARTS, long - 1, long, -long, -long - 1)]
+    for shape, chosen in ((3, 3), keys), ((2, long), ends), ((2, *[1] * 7, 3), ends):
+        tensor = cf.tensor(array := counting(shape))
+        for key in chosen:
+            attempts = (functools.partial(_subscripted, x, key) for x in (array, tensor))
+            yield Comparison(f"{key} of {shape}", *attempts)
+
+
+@obligation(
+    layout_keeps_bits, "sweep", "subscripts of up to two parts, good and bad, against NumPy"
+)
+def _(seed: int) -> Result:
+    return sweep(each(layout_keeps_bits), _subscripts())

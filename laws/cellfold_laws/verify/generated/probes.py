@@ -66,7 +66,7 @@ class Probes:
         if len(shape) > RANK:
             self._past.add((number, PAST_A_RANK))
         for extent in shape:
-            if sys.gettrace() or not isinstance(extent, int) or extent > SIZE:
+            if sys.gettrace() or type(extent) is not int or extent > SIZE:
                 self._past.add((number, PAST_A_SIZE))
 
     def _probed(self, path: str) -> Any:
