@@ -1,15 +1,24 @@
-"""Derive the polynomial coefficients of exp, tanh and erf: `python benchmarks/coefficients.py`.
+"""Derive the constants of the elementary functions: `python benchmarks/coefficients.py [NAME ...]`.
 
-Each polynomial is a weighted minimax fit, found by Lawson's iteration. Coefficients are rounded to
-float32 one at a time from the lowest, and the rest are fitted again to take up the rounding.
+exp, tanh and erf use weighted minimax fits, found by Lawson's iteration. Coefficients are rounded
+to float32 one at a time from the lowest, and the rest are fitted again to take up the rounding.
+The spec fixes them: another LAPACK may move a last digit here, and that would be a different
+function. `accuracy.py` measures the result.
 
-This records where the constants came from. The spec fixes them: another LAPACK may move a last
-digit here, and that would be a different function. `accuracy.py` measures the result.
+The correctly rounded functions sum Taylor series, and need only pieces of ln 2 and 1 / (2 pi).
+Given names of such functions, this searches every float32 for their rows of `hard_cases.py`.
 """
 
 import math
+import sys
 
+import mpmath
 import numpy as np
+
+import cellfold as cf
+from cellfold.ir.scalar import Scalar, rounded
+from cellfold.ops.mapping import elementwise
+from cellfold_spec.elementary import correctly_rounded
 
 
 def grid(low: float, high: float, count: int = 2000) -> np.ndarray:
@@ -38,7 +47,40 @@ def fit(name: str, points: np.ndarray, values: np.ndarray, weight: np.ndarray, t
     print(f"{name} = ({', '.join(map(str, fixed))})  # within {np.abs(left).max():.1e}")
 
 
-def main() -> None:
+def pieces(value: mpmath.mpf, bits: int, count: int) -> list[float]:
+    """A number below 1, cut after every so many binary places."""
+    cuts = [mpmath.floor(value * 2 ** (bits * n)) / 2 ** (bits * n) for n in range(count + 1)]
+    return [float(cuts[n + 1] - cuts[n]) for n in range(count)]
+
+
+@mpmath.workprec(400)
+def print_constants() -> None:
+    (high,) = pieces(mpmath.ln2, 40, 1)
+    print(f"_LN_2 = {high, float(mpmath.ln2 - high)}")
+    print(f"_LOG2_E, _LOG10_E = {float(1 / mpmath.ln2)}, {float(1 / mpmath.ln10)}")
+    print(f"_TURNS_PER_RADIAN = {tuple(pieces(1 / (2 * mpmath.pi), 28, 8))}")
+
+
+def print_hard_cases(name: str) -> None:
+    """Only a float64 that lies near the middle of two float32s can round to the wrong one."""
+    function, offsets, found = rounded.FUNCTIONS[name], np.arange(2**16, dtype=np.uint32), []
+
+    def is_doubtful(x: Scalar) -> Scalar:
+        wide = function.in_float64(x.astype("float64"))
+        low, high = (abs(wide * (1 + it)).astype("float32") for it in (-(2**-49), 2**-49))
+        return low < high
+
+    for start in range(0, 2**31 if function.parity else 2**32, len(offsets)):
+        x = (offsets + start).view(np.float32)
+        found.append(x[elementwise(name, is_doubtful, x).numpy()])
+    x = np.concatenate(found)
+    plain = elementwise(name, lambda x: function.rounded(x, {}), x).numpy()
+    right = correctly_rounded(x, name)
+    pairs = np.stack([x, right], 1)[plain != right].view(np.uint32)
+    print(f'"{name}": {{{", ".join(f"0x{x:08X}: 0x{y:08X}" for x, y in pairs)}}},', flush=True)
+
+
+def print_fits() -> None:
     erf, erfc = np.vectorize(math.erf), np.vectorize(math.erfc)
     r = grid(-0.3467, 0.3467)
     fit("EXP", r, (np.expm1(r) - r) / r**2, r**2 / np.exp(r), 5)
@@ -51,4 +93,9 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    with cf.context(engine="inline"):
+        for name in sys.argv[1:]:
+            print_hard_cases(name)
+    if not sys.argv[1:]:
+        print_fits()
+        print_constants()

@@ -11,6 +11,7 @@ from cellfold.files import load, save
 from cellfold.ops.assembly import *
 from cellfold.ops.attention import *
 from cellfold.ops.constructors import *
+from cellfold.ops.convolution import *
 from cellfold.ops.elementwise import *
 from cellfold.ops.indexed import *
 from cellfold.ops.layout import *

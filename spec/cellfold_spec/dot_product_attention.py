@@ -27,6 +27,7 @@ def attention(
     causal: bool = False,
     scale: float | None = None,
     fused: bool = False,
+    accumulator: str | None = None,
 ) -> Array:
     """Each query's weights times the values, as a matrix product: a fold over the keys in order."""
     require(query.ndim >= 2, Refusal.INVALID_ARGUMENT)
@@ -38,8 +39,15 @@ def attention(
         require(mask.dtype.name in ("bool", "float32", query.dtype.name), Refusal.DTYPE_MISMATCH)
     dtype = common_dtype(query, key, value)
     require(dtype.name in ("float32", "float16", "bfloat16"), Refusal.DTYPE_MISMATCH)
-    share = weights(*scaled(query, key, scale), mask, causal, fused)
-    return rounded(matmul(share, for_each_head(value, query), fused), dtype)
+    require(accumulator in (None, "float64"), Refusal.INVALID_ARGUMENT)
+    share = weights(*scaled(query, key, scale), mask, causal, fused, accumulator)
+    return rounded(product(share, for_each_head(value, query), fused, accumulator), dtype)
+
+
+def product(a: Array, b: Array, fused: bool, accumulator: str | None) -> Array:
+    """A matrix product that is folded in the accumulator's dtype, and rounded to float32."""
+    left, right = (widened(x, accumulator or "float32") for x in (a, b))
+    return rounded(matmul(left, right, fused), np.dtype(np.float32))
 
 
 def roots(features: int, scale: float | None) -> tuple[np.float32, np.float32]:
@@ -66,12 +74,14 @@ def for_each_head(shared: Array, query: Array) -> Array:
     return np.repeat(widened(shared), query.shape[-3] // shared.shape[-3], -3)
 
 
-def weights(query: Array, key: Array, mask: Array | None, causal: bool, fused: bool) -> Array:
+def weights(
+    query: Array, key: Array, mask: Array | None, causal: bool, fused: bool, accumulator: str | None
+) -> Array:
     """The softmax of the scores plus the masks. A row of scores that are all -inf gives zeros.
 
     A bool mask adds 0 where it is True and -inf elsewhere. So does `causal`, where key <= query.
     """
-    scores = matmul(query, key.swapaxes(-1, -2), fused)
+    scores = product(query, key.swapaxes(-1, -2), fused, accumulator)
     masks = [] if mask is None else [mask]
     if causal:
         masks.append(np.arange(key.shape[-2]) <= np.arange(query.shape[-2])[:, None])
@@ -79,7 +89,8 @@ def weights(query: Array, key: Array, mask: Array | None, causal: bool, fused: b
         offset = np.where(each, 0, -np.inf) if each.dtype.kind == "b" else each
         with np.errstate(all="ignore"):
             scores = scores + offset.astype(np.float32)
-    return np.where((scores == -np.inf).all(-1, keepdims=True), 0, softmax(scores, -1))
+    share = softmax(scores, -1, accumulator=accumulator)
+    return np.where((scores == -np.inf).all(-1, keepdims=True), 0, share)
 
 
 def _fit(query: Shape, key: Shape, value: Shape) -> bool:

@@ -1,4 +1,4 @@
-"""The gradients of softmax, layer norm, attention and convolution, in float32 or float64.
+"""The gradients of the softmaxes, layer norm, attention and convolution, in float32 or float64.
 
 `grad` is the gradient of the operation's result. Each arithmetic operation rounds once.
 """
@@ -11,19 +11,27 @@ import numpy as np
 from cellfold_spec import arithmetic, reductions
 from cellfold_spec.arithmetic import array_of, dot_fold, same_bits, values_of
 from cellfold_spec.cells import Array, indices
-from cellfold_spec.dot_product_attention import for_each_head, roots, scaled, weights
+from cellfold_spec.dot_product_attention import for_each_head, product, roots, scaled, weights
 from cellfold_spec.law import law
-from cellfold_spec.matmul import matmul
 from cellfold_spec.normalization import mean
 from cellfold_spec.reductions import rounded
 from cellfold_spec.shapes import Index, Shape
-from cellfold_spec.windows import Pair, first_channel, pixel
+from cellfold_spec.transcendental import exp
+from cellfold_spec.windows import first_channel, pixel, spread
 
 
-def softmax_grad(grad: Array, y: Array, axis: int) -> Array:
+def softmax_grad(grad: Array, y: Array, axis: int, accumulator: str | None) -> Array:
     """`(grad - sum(grad * y)) * y`, where `y` is the softmax."""
     with np.errstate(all="ignore"):
-        return rounded((grad - np.expand_dims(reductions.sum(grad * y, axis), axis)) * y, y.dtype)
+        along = reductions.sum(grad * y, axis, accumulator=accumulator)
+        return rounded((grad - np.expand_dims(along, axis)) * y, y.dtype)
+
+
+def log_softmax_grad(grad: Array, y: Array, axis: int) -> Array:
+    """`grad - exp(y) * sum(grad)`, where `y` is the log-softmax and the total is wide."""
+    with np.errstate(all="ignore"):
+        total = reductions.sum(grad, axis, accumulator="float64")
+        return rounded(grad - exp(y) * np.expand_dims(total, axis), y.dtype)
 
 
 def layer_norm_grads(
@@ -42,64 +50,55 @@ def layer_norm_grads(
 
 
 def attention_grads(
-    grad: Array, operands: Sequence[Array], mask: Any, causal: bool, scale: Any, fused: bool
+    grad: Array, operands: Sequence[Array], mask: Any, causal: bool, scale: Any, *how: Any
 ) -> tuple[Array, Array, Array]:
     """Those of query, key and value, by the chain rule through each step of attention.
 
-    A head that is shared gets the sum, in order, of what each of its users gives it.
+    A head that is shared gets the sum, in order, of what each of its users gives it. `how` is the
+    profile and the accumulator.
     """
-    query, key, value = operands
+    (query, key, value), (_, accumulator) = operands, how
     (q, k), (ours, theirs) = scaled(query, key, scale), roots(query.shape[-1], scale)
-    share = weights(q, k, mask, causal, fused)
-    of_scores = softmax_grad(matmul(grad, for_each_head(value, query).mT, fused), share, -1)
+    share = weights(q, k, mask, causal, *how)
+    of_share = product(grad, for_each_head(value, query).mT, *how)
+    of_scores = softmax_grad(of_share, share, -1, accumulator)
 
     def gathered(each: Array, shape: Shape) -> Array:
         if each.shape == shape:
             return rounded(each, each.dtype)
-        users = each.shape[-3] // shape[-3]
-        return reductions.sum(each.reshape(*shape[:-2], users, *shape[-2:]), -3)
+        by_user = each.reshape(*shape[:-2], each.shape[-3] // shape[-3], *shape[-2:])
+        return reductions.sum(by_user, -3, accumulator=accumulator)
 
     with np.errstate(all="ignore"):
         return (
-            rounded(matmul(of_scores, k, fused) * ours, q.dtype),
-            gathered(matmul(of_scores.mT, q, fused) * theirs, key.shape),
-            gathered(matmul(share.mT, grad, fused), value.shape),
+            rounded(product(of_scores, k, *how) * ours, q.dtype),
+            gathered(product(of_scores.mT, q, *how) * theirs, key.shape),
+            gathered(product(share.mT, grad, *how), value.shape),
         )
 
 
-def conv2d_grads(
+def conv_grads(
     grad: Array,
     images: Array,
     weight: Array,
     *,
-    stride: Pair,
-    padding: Pair,
-    dilation: Pair,
+    stride: Shape,
+    padding: Shape,
+    dilation: Shape,
     groups: int,
     fused: bool,
 ) -> tuple[Array, Array]:
     """Those of a batch of images and of the weight.
 
-    A pixel adds, by kernel row and then column, one dot product over its group's filters for each
-    window that holds it there. A weight is one dot product over image, output row and column.
+    The first is the transposed convolution. A weight is one dot product over the images, and then
+    over the windows in row-major order.
     """
-    numbers, dy, w = arithmetic.accumulator(grad.dtype), values_of(grad), values_of(weight)
+    numbers, dy = arithmetic.accumulator(grad.dtype), values_of(grad)
     x = values_of(np.pad(images, [(0, 0), (0, 0), *((border, border) for border in padding)]))
-    firsts = [first_channel(weight.shape, groups, out) for out in range(len(weight))]
-
-    def of_pixel(index: Index) -> Any:
-        image, channel, at = index[0], index[1], (index[2] + padding[0], index[3] + padding[1])
-        own, total = channel % weight.shape[1], 0.0
-        filters = [out for out, first in enumerate(firsts) if first + own == channel]
-        for within in indices(weight.shape[2:]):
-            for place in indices(grad.shape[2:]):
-                if pixel(stride, place, within, dilation) == at:
-                    pairs = ((w[(out, own, *within)], dy[(image, out, *place)]) for out in filters)
-                    total = numbers.add(total, dot_fold(numbers, fused, pairs))
-        return total
 
     def of_weight(index: Index) -> Any:
-        out, channel, within = index[0], firsts[index[0]] + index[1], index[2:]
+        out, within = index[0], index[2:]
+        channel = first_channel(weight.shape, groups, out) + index[1]
         pairs = (
             (dy[(image, out, *place)], x[(image, channel, *pixel(stride, place, within, dilation))])
             for image in range(len(images))
@@ -107,7 +106,9 @@ def conv2d_grads(
         )
         return dot_fold(numbers, fused, pairs)
 
-    return array_of(grad.dtype, images.shape, of_pixel), array_of(grad.dtype, w.shape, of_weight)
+    of_pixel = spread(grad, weight, stride, padding, dilation, groups, fused)
+    dtype = grad.dtype
+    return array_of(dtype, images.shape, of_pixel), array_of(dtype, weight.shape, of_weight)
 
 
 def _all_same(defined: Sequence[Array], results: Sequence[Array]) -> bool:
@@ -117,6 +118,12 @@ def _all_same(defined: Sequence[Array], results: Sequence[Array]) -> bool:
 @law
 def softmax_grad_is_its_formula(defined: Array, result: Array) -> bool:
     """The gradient of a softmax y gives the bits of (grad - sum(grad * y)) * y."""
+    return same_bits(result, defined)
+
+
+@law
+def log_softmax_grad_is_its_formula(defined: Array, result: Array) -> bool:
+    """The gradient of a log-softmax y gives the bits of grad - exp(y) * sum(grad)."""
     return same_bits(result, defined)
 
 

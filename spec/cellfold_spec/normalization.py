@@ -14,11 +14,12 @@ import numpy as np
 from cellfold_spec import reductions
 from cellfold_spec.arithmetic import same_bits
 from cellfold_spec.cells import Array, changed, require
+from cellfold_spec.elementary import log, wide_log
 from cellfold_spec.law import Refusal, assume, law
 from cellfold_spec.reductions import rounded, total, widened
 from cellfold_spec.transcendental import exp, in_float32
 
-__all__ = ["group_norm", "layer_norm", "mean", "rms_norm", "softmax", "var"]
+__all__ = ["group_norm", "layer_norm", "log_softmax", "mean", "rms_norm", "softmax", "var"]
 
 UNIT_ROUNDOFF = 2.0**-24
 
@@ -42,10 +43,23 @@ def var(x: Array, axis: int, *, correction: float = 0, accumulator: str | None =
 
 
 @in_float32
-def softmax(x: Array, axis: int) -> Array:
+def softmax(x: Array, axis: int, *, accumulator: str | None = None) -> Array:
     """Subtract the largest, take exponentials, and divide each by their sum."""
     weights = exp(x - np.expand_dims(reductions.max(x, axis), axis))
-    return np.asarray(weights / np.expand_dims(reductions.sum(weights, axis), axis))
+    whole = reductions.sum(weights, axis, accumulator=accumulator)
+    return np.asarray(weights / np.expand_dims(whole, axis))
+
+
+@in_float32
+def log_softmax(x: Array, axis: int, *, accumulator: str | None = "float64") -> Array:
+    """Subtract the largest, and then the logarithm of the sum of the exponentials.
+
+    The sum, its logarithm and the two subtractions of the result are in the accumulator's dtype.
+    """
+    largest = np.expand_dims(reductions.max(x, axis), axis)
+    whole = np.expand_dims(total(exp(x - largest), axis, accumulator), axis)
+    logarithm = wide_log(whole) if accumulator else log(whole)
+    return np.asarray((x.astype(whole.dtype) - largest) - logarithm, np.float32)
 
 
 def layer_norm(
@@ -158,6 +172,21 @@ def softmax_ignores_padding(padded: Array, with_padding: Array, without: Array) 
     assume(bool(masked.any() and not masked.all() and np.isfinite(padded[~masked]).all()))
     zeros = np.zeros_like(padded[masked])
     return same_bits(with_padding[masked], zeros) and same_bits(with_padding[~masked], without)
+
+
+@law
+def log_softmax_is_its_formula(defined: Array, result: Array) -> bool:
+    """With s = x - max, log-softmax gives the bits of s - log(sum(exp(s)))."""
+    return same_bits(result, defined)
+
+
+@law
+def log_softmax_is_accurate(row: Array, result: Array) -> bool:
+    """In a finite row, however long, a log-probability p is within 2^-19 (1 - p) of the truth."""
+    assume(row.dtype == np.float32 and row.size > 0 and bool((np.abs(row) < 1e38).all()))
+    gaps = row.astype(np.float64) - row.max()
+    true = gaps - math.log(math.fsum(np.exp(gaps).tolist()))
+    return bool((np.abs(result - true) <= 32 * UNIT_ROUNDOFF * (1 - true)).all())
 
 
 @law

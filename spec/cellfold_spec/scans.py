@@ -1,5 +1,7 @@
 """Scans. A scan keeps each running total of a fold, where a reduction keeps only the last."""
 
+import operator
+
 from cellfold_spec import reductions
 from cellfold_spec.arithmetic import same_bits
 from cellfold_spec.cells import Array, changed, from_start, is_axis, require, tabulate
@@ -68,3 +70,15 @@ def cumulative_sum_axis(shape: Shape, axis: int | None, scanned: int | None) -> 
 def cumulative_sum_is_each_sum(defined: Array, result: Array) -> bool:
     """Each cell of a running sum has the bits of `sum` over the elements up to it."""
     return same_bits(result, defined)
+
+
+@law
+def running_product_is_each_product(tensor: Array, axis: int, result: Array) -> bool:
+    """Each cell of a running product is the fold of `*` from 1 over the elements up to it."""
+
+    def cell(index: Index) -> Element:
+        count = index[axis] + 1
+        terms = tabulate((count,), tensor.dtype, lambda at: tensor[changed(index, axis, *at)])
+        return reductions.reduce_axis(terms, 0, operator.mul, 1)[()]
+
+    return same_bits(result, tabulate(tensor.shape, tensor.dtype, cell))

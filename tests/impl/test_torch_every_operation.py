@@ -13,11 +13,12 @@ torch = pytest.importorskip("torch")
 
 from cellfold.torch import choices, composites, exact, mode, reproducible, rules  # noqa: E402
 from impl import torch_rows  # noqa: E402
-from impl.torch_cases import CASES, DTYPES  # noqa: E402
-from impl.torch_rows import LAYOUTS, MODES, SHAPE, operands  # noqa: E402
+from impl.torch_cases import DTYPES  # noqa: E402
+from impl.torch_rows import CASES, LAYOUTS, MODES, SHAPE, operands  # noqa: E402
 
 # `test_torch_choices.py` has the values of these.
 PYTORCH_VARIES = {"topk_unsorted", "integer_ties", "linspace", "int_mm"}
+pytestmark = pytest.mark.filterwarnings("ignore:index_reduce.. is in beta")
 ROWS = [slice(row, row + 1) for row in range(SHAPE[0])]
 
 
@@ -58,7 +59,8 @@ def test_every_accepted_operation_has_a_case(monkeypatch):
     reached, describe = set(), mode._describe
 
     def recording(func):
-        reached.add(func.overloadpacket.__name__.removesuffix("_"))
+        name = func.overloadpacket.__name__
+        reached.update([name, name.removesuffix("_"), name[: len("_foreach")]])
         return describe(func)
 
     monkeypatch.setattr(mode, "_describe", recording)

@@ -13,7 +13,7 @@ from torch._higher_order_ops.map import map as map_rows  # noqa: E402
 from torch.nn.attention import flex_attention as flex  # noqa: E402
 from torch.utils.checkpoint import checkpoint  # noqa: E402
 
-from cellfold.torch import NotReproducible, NotReproducibleWarning, reproducible  # noqa: E402
+from cellfold.torch import NotReproducible, reproducible  # noqa: E402
 from impl.torch_cases import random  # noqa: E402
 from impl.torch_rows import MODES  # noqa: E402
 
@@ -88,8 +88,8 @@ def test_control_flow_is_covered(name, mode):
     control, plain = CONTROL[name]
     with mode(), reproducible(strict=True):
         assert torch.equal(control(shifted, X), plain(shifted, X))
-        with pytest.raises(NotReproducible, match="sin"):
-            control(torch.sin, X)
+        with pytest.raises(NotReproducible, match="erfc"):
+            control(torch.erfc, X)
 
 
 @pytest.mark.parametrize("checkpointed", [False, True])
@@ -144,7 +144,7 @@ def test_flex_attention_is_covered(dtype):
         ours = attend()
         with torch.inference_mode():
             assert torch.equal(attend(slice(1, 2)), ours[1:2])
-    with pytest.warns(NotReproducibleWarning, match="logsumexp"), reproducible():
+    with reproducible(strict=True):
         _, extras = attend(return_aux=flex.AuxRequest(lse=True))
     plain, plain_extras = attend(return_aux=flex.AuxRequest(lse=True))
     torch.testing.assert_close((ours, extras.lse), (plain, plain_extras.lse), rtol=0.02, atol=0.02)

@@ -20,17 +20,17 @@ from cellfold.torch import (  # noqa: E402
 
 X = torch.randn(40, 300, generator=torch.Generator().manual_seed(0))
 UNCOVERED = {
-    "aten.sin": lambda: X.sin(),
-    "aten.cumsum": lambda: X.cumsum(1),
-    "aten._log_softmax": lambda: X.log_softmax(1),
-    "aten.randn": lambda: torch.randn(3),
-    "aten.exp": lambda: torch.arange(3).exp(),
+    "aten.lgamma": lambda: X.lgamma(),
+    "aten.logcumsumexp": lambda: X.logcumsumexp(1),
+    "aten._log_softmax .*float64": lambda: X.double().log_softmax(1),
+    "aten.normal_ .*float64, as part of aten.randn": lambda: torch.randn(3, dtype=torch.float64),
+    "aten.erfc": lambda: torch.arange(3).erfc(),
     "aten.tanh .*float64": lambda: X.double().tanh(),
-    "aten.pow with this exponent": lambda: X**0.3,
-    "aten.arange": lambda: torch.arange(0, 1, 0.1),
+    "aten.pow .*float64": lambda: X.double() ** 0.3,
+    "aten.cauchy_": lambda: X.clone().cauchy_(),
     "aten.mul on torch.complex64": lambda: X.to(torch.complex64) * 1j,
-    "aten.convolution transposed": lambda: torch.conv_transpose1d(X[None], X[:, :2, None]),
-    "aten.index_put": lambda: X.index_put((torch.tensor([0, 0]),), X[:2], accumulate=True),
+    "aten.linalg_qr": lambda: torch.linalg.qr(X),
+    "aten.lgamma_ .*as part of aten._foreach_lgamma_": lambda: torch._foreach_lgamma_([X.clone()]),
 }
 
 
@@ -46,16 +46,16 @@ def test_nothing_inexact_passes_silently(name, mode):
 def test_a_warning_comes_once_for_each_name_from_the_users_line():
     with warnings.catch_warnings(record=True) as caught, reproducible():
         warnings.simplefilter("always")
-        results = [X.sin(), X.cos(), X.sin()]
-    assert [str(each.message).split()[0] for each in caught] == ["aten.sin", "aten.cos"]
+        results = [X.lgamma(), X.erfc(), X.lgamma()]
+    assert [str(each.message).split()[0] for each in caught] == ["aten.lgamma", "aten.erfc"]
     assert {each.filename for each in caught} == {__file__}
-    assert torch.equal(results[0], X.sin())
+    assert torch.equal(results[0], X.lgamma())
 
 
 def test_strict_raises_before_an_operand_is_overwritten():
     x = X.clone()
     with reproducible(strict=True), pytest.raises(NotReproducible):
-        x.sin_()
+        x.lgamma_()
     assert torch.equal(x, X)
 
 
@@ -78,6 +78,12 @@ def known(name):
         lambda: X @ X.T.double(),
         lambda: X.sum((0, 0)),
         lambda: X.softmax(2),
+        lambda: X.cumsum(2),
+        lambda: X.multinomial(1),
+        lambda: X.bernoulli(),
+        lambda: X.index_add(0, torch.tensor([40]), X[:1]),
+        lambda: torch.nn.functional.cross_entropy(X, torch.full((40,), 300)),
+        lambda: torch.nn.functional.avg_pool2d(X[None], 2, padding=2),
         lambda: torch.layer_norm(X, (7,)),
         lambda: torch.conv2d(X[None, None], X[None, None], stride=0),
     ],
@@ -161,6 +167,46 @@ def test_matmul_refuses_what_it_cannot_take(other):
 
 
 def test_a_refusal_names_the_option_that_is_not_covered():
-    refused = pytest.raises(cellfold.torch.NotReproducible, match="div with rounding_mode='floor'")
-    with refused, cellfold.torch.reproducible(strict=True):
-        torch.div(torch.ones(2), torch.ones(2), rounding_mode="floor")
+    refused = pytest.raises(NotReproducible, match="scatter with reduce='multiply'")
+    with refused, reproducible(strict=True):
+        torch.ones(2).scatter(0, torch.tensor([0]), 2.0, reduce="multiply")
+
+
+class Odd(torch.nn.Module):
+    def forward(self, x):
+        return x.lgamma()
+
+
+def test_a_refusal_names_the_operation_its_dtype_the_module_and_the_line():
+    model = torch.nn.Sequential(torch.nn.ReLU(), torch.nn.Sequential(Odd()))
+    with pytest.raises(NotReproducible) as refusal, reproducible(strict=True):
+        model(X.bfloat16())
+    line = Odd.forward.__code__.co_firstlineno + 1
+    assert str(refusal.value) == (
+        "reproducible: aten.lgamma is not covered, so its bits may vary: "
+        f"on bfloat16, in 1.0 (Odd), at {__file__}:{line}"
+    )
+
+
+def test_a_refusal_in_the_backward_pass_says_so():
+    loss = X.clone().requires_grad_().lgamma().sum()
+    refused = pytest.raises(NotReproducible, match="in the backward pass, for LgammaBackward0, at ")
+    with refused, reproducible(strict=True):
+        loss.backward()
+
+
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.inference_mode])
+def test_everyday_calls_work(mode):
+    printed = str(X), repr(X.double() * 1e-9), f"{X[0, 0]:.3f}"
+    with mode(), reproducible(strict=True):
+        assert (str(X), repr(X.double() * 1e-9), f"{X[0, 0]:.3f}") == printed
+        assert torch.allclose(X, X + 1e-9)
+        assert not torch.allclose(X.double(), X.double() + 1e-3)
+        torch.testing.assert_close(X, X + 1e-9)
+        with pytest.raises(AssertionError, match="Greatest absolute difference"):
+            torch.testing.assert_close(X, X + 1)
+
+
+def test_an_unknown_accumulator_is_refused():
+    with pytest.raises(cf.InvalidArgument, match="'float16'"), reproducible(accumulator="float16"):
+        pass

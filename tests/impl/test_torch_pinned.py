@@ -65,6 +65,34 @@ F.conv1d(t(2, 4, 19), t(6, 2, 3), t(6), {1; 2}, {0; 2}, {1; 3}, 2)
 F.conv1d(t(2, 1, 32770), t(2, 1, 2), t(2))
 F.conv2d(t(1, 2, 4, 4), t(2, 2, 3, 3) - blocked(3, 3), stride=2, padding=1)
 """)
+BEFORE_THEIR_GRADIENTS = [case for case in CASES if "group_norm" in case or "batch_norm" in case]
+"""These were pinned with their gradients refused, so their pins take in only the results."""
+
+CASES += expand("""
+F.group_norm(t(2, 6, 5, 7), 3, t(6), t(6), 0.5)
+F.batch_norm(t(3, 6, 7), *stored(6), t(6), t(6), {True; False})
+torch.{log; log2; log10; log1p; exp2; expm1; sin; cos; tan; asin; acos; atan}(t(5, 7))
+torch.{sinh; cosh; asinh; acosh; atanh; logit; sinc}(t(5, 7))
+F.{elu; celu; selu; softplus; mish; logsigmoid; hardswish; hardsigmoid; glu}(t(5, 8) * 4)
+{t(5, 7).abs() ** t(7); t(5, 7).abs() ** 0.3; 10000 ** t(7); t(5, 7) % t(7)}
+t(3, 70).{log_softmax; logsumexp; cumsum; cumprod; prod}({0; 1})
+t(3, 70).norm(3, 1)
+F.cross_entropy(t(9, 70), torch.arange(9){; , reduction="sum"; , label_smoothing=0.1})
+F.{binary_cross_entropy_with_logits; huber_loss; smooth_l1_loss; kl_div}(t(5, 7), t(5, 7).abs())
+F.embedding(torch.arange(40) % 3, t(4, 5))
+t(4, 5)[torch.arange(40) % 3]
+t(4, 5).index_add(0, torch.arange(40) % 3, t(40, 5), alpha=0.3)
+F.{conv3d; conv_transpose3d}(t(2, 4, 3, 5, 4), t(4, 4, 2, 3, 2), t(4), 2, 1)
+F.conv_transpose2d(t(2, 4, 5, 4), t(4, 3, 3, 3), t(6), 2, 1, 1, 2)
+F.{avg_pool2d; max_pool2d; adaptive_avg_pool2d}(t(2, 3, 8, 7), 3)
+F.avg_pool3d(t(2, 3, 4, 8, 7), 3, 2, 1, True, False)
+F.interpolate(t(2, 3, 8, 7), (3, 11), mode={"bilinear"; "bicubic"}{; , antialias=True})
+F.interpolate(t(2, 3, 8, 7), scale_factor=1.7, mode={"nearest"; "bilinear", align_corners=True})
+seeded(t(5, {1; 7})).{uniform_(-1, 2); normal_(1, 0.3); exponential_(3); bernoulli_(0.3)}
+seeded(t(5, 70)).abs().multinomial({1; 9; 9, True})
+widely(lambda: {t(3, 70) @ t(70, 4); t(3, 70).sum(1); t(3, 70).softmax(1)})
+widely(lambda: {F.conv1d(t(2, 4, 19), t(6, 4, 3), t(6)); attend(*(t(2, 2, 9, 8) for _ in "qkv"))})
+""")
 
 
 def closed_form(seed, shape, dtype):
@@ -84,7 +112,17 @@ def names(dtype, operands):
         hidden.view(-1, shape[-1])[0] = True
         return torch.zeros(shape, dtype=dtype).masked_fill(hidden, -math.inf)
 
+    def seeded(x):
+        torch.manual_seed(0)
+        return x.detach()
+
+    def widely(function):
+        with reproducible(strict=True, accumulator="float64"):
+            return function()
+
     return {
+        "seeded": seeded,
+        "widely": widely,
         "torch": torch,
         "F": torch.nn.functional,
         "attend": torch.nn.functional.scaled_dot_product_attention,
@@ -106,6 +144,8 @@ def outcomes(source, dtype):
         for x in results:
             yield from (x, [step for step, n in zip(x.stride(), x.shape, strict=True) if n > 1])
         if (result := results[0]).requires_grad:
+            if source in BEFORE_THEIR_GRADIENTS:
+                raise NotReproducible("backward", "")
             grad = closed_form("grad", tuple(result.shape), result.dtype)
             yield from torch.autograd.grad(result, operands, grad, allow_unused=True)
     except NotReproducible:

@@ -337,5 +337,3 @@ SHARING = {
     "batch_norm": lambda x, y: F.batch_norm(image(x), w(x, 4), w(x, 4).abs(), w(x, 4), w(x, 4)),
 }
 """Both operands have one dtype and one shape."""
-
-CASES = MIXING | SHARING

@@ -11,8 +11,10 @@ from torch.nn import functional as F
 from torch.utils._pytree import tree_leaves
 
 from cellfold.torch import reproducible
-from impl.torch_cases import CASES, DTYPES, MIXING, random
+from impl.torch_cases import DTYPES, MIXING, SHARING, random
+from impl.torch_model_cases import MODELS
 
+CASES = MIXING | SHARING | MODELS
 SHAPE = 3, 4, 35
 LAYOUTS = {
     "contiguous": methodcaller("clone"),

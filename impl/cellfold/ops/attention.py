@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,12 +13,12 @@ from cellfold.ir.map_reduce import MapReduce
 from cellfold.ir.products import seen
 from cellfold.ir.scalar.operands import dtype_name
 from cellfold.ops.bind import operand, peek
-from cellfold.ops.elementwise import add, multiply, where
+from cellfold.ops.elementwise import add, astype, multiply, where
 from cellfold.ops.layout import reshaped, selecting
 from cellfold.ops.matmul import matmul
 from cellfold.ops.normalize import weights_of
 from cellfold.ops.operation import composite
-from cellfold.ops.precision import narrowed, widened
+from cellfold.ops.precision import narrowed, total_dtype, widened
 from cellfold.ops.transcendental import require_single
 from cellfold.plan.layout import plan_transpose
 from cellfold.plan.shapes import Shape, broadcast
@@ -27,6 +27,18 @@ from cellfold.tensor import Tensor
 __all__ = ["attention"]
 
 _NAME = "attention"
+
+
+class Products(NamedTuple):
+    """The arithmetic of attention's matrix products, whose operands and results are float32."""
+
+    fused: bool
+    accumulator: str | None
+
+    def product(self, a: Any, b: Any) -> Tensor:
+        total = np.dtype(total_dtype(_NAME, a, self.accumulator))
+        left, right = (x if x.dtype == total else astype(x, total) for x in (a, b))
+        return narrowed(matmul(left, right, fused=self.fused), a)
 
 
 @composite
@@ -39,6 +51,7 @@ def attention(
     causal: bool = False,
     scale: float | None = None,
     fused: bool = False,
+    accumulator: str | None = None,
 ) -> Tensor:
     """`softmax(query @ key.T * scale + mask) @ value`, for `[..., heads,] tokens, features`.
 
@@ -46,18 +59,19 @@ def attention(
     a key is seen, and with `causal` query i sees the keys up to i. A query that sees none gives 0.
     """
     q, k, v = (operand(_NAME, it) for it in (query, key, value))
-    return narrowed(attended(q, k, v, mask, causal, scale, fused)[0], q)
+    return narrowed(attended(q, k, v, mask, causal, scale, Products(fused, accumulator))[0], q)
 
 
 def attended(
-    q: Any, k: Any, v: Any, mask: Any, causal: bool, scale: float | None, fused: bool
+    q: Any, k: Any, v: Any, mask: Any, causal: bool, scale: float | None, how: Products
 ) -> tuple[Tensor, Tensor]:
     """Attention and its scores, both in float32."""
     mask = None if mask is None else operand(_NAME, mask)
     _require_fitting(q, k, v, mask)
     scale = None if scale is None else real(_NAME, q.shape, "scale", scale)
-    scores = scores_of(*scaled(q, k, scale), mask, causal, fused)
-    return by_heads(weights_of(scores, -1, may_be_masked=True), widened(v), fused), scores
+    scores = scores_of(*scaled(q, k, scale), mask, causal, how)
+    weights = weights_of(scores, -1, how.accumulator, may_be_masked=True)
+    return by_heads(weights, widened(v), how), scores
 
 
 def factors(features: int, scale: float | None) -> tuple[float, float]:
@@ -72,8 +86,8 @@ def scaled(q: Any, k: Any, scale: float | None) -> tuple[Tensor, Tensor]:
     return multiply(widened(q), of_query), multiply(widened(k), of_key)
 
 
-def scores_of(q: Tensor, k: Tensor, mask: Any, causal: bool, fused: bool) -> Tensor:
-    scores = by_heads(q, turned(k), fused)
+def scores_of(q: Tensor, k: Tensor, mask: Any, causal: bool, how: Products) -> Tensor:
+    scores = by_heads(q, turned(k), how)
     for each in mask, np.tri(*scores.shape[-2:], dtype=np.bool_) if causal else None:
         if each is not None:
             offset = where(each, 0.0, -math.inf) if each.dtype == dtypes.BOOL else widened(each)
@@ -81,11 +95,11 @@ def scores_of(q: Tensor, k: Tensor, mask: Any, causal: bool, fused: bool) -> Ten
     return scores
 
 
-def by_heads(ours: Any, shared: Any, fused: bool) -> Tensor:
+def by_heads(ours: Any, shared: Any, how: Products) -> Tensor:
     """`ours @ shared`. The rows of all the heads that share a matrix are stacked."""
     group = 1 if ours.shape[:-2] == shared.shape[:-2] else ours.shape[-3] // shared.shape[-3]
     stacked = reshaped(_NAME, ours, (*shared.shape[:-2], group * ours.shape[-2], ours.shape[-1]))
-    product = matmul(stacked, shared, fused=fused)
+    product = how.product(stacked, shared)
     return reshaped(_NAME, product, (*ours.shape[:-1], shared.shape[-1]))  # type: ignore[no-any-return]
 
 

@@ -1,4 +1,4 @@
-"""mean, var, softmax and the norms. Half precision is computed in float32 and rounded once.
+"""mean, var, the softmaxes and the norms. Half precision is computed in float32 and rounded once.
 
 With `accumulator="float64"`, each sum and its division by the count are in float64.
 """
@@ -9,7 +9,7 @@ import numpy as np
 
 from cellfold.base.arguments import integer, is_number, real
 from cellfold.base.errors import DTypeMismatch, InvalidArgument, ShapeMismatch
-from cellfold.ir.scalar import Scalar, transcendental
+from cellfold.ir.scalar import Scalar, doubles, transcendental
 from cellfold.ir.scalar.operands import dtype_name
 from cellfold.ops import reductions
 from cellfold.ops.bind import operand
@@ -19,11 +19,11 @@ from cellfold.ops.mapping import elementwise
 from cellfold.ops.operation import composite
 from cellfold.ops.precision import floats, narrowed, widened
 from cellfold.ops.reductions import Axes, unrounded_sum
-from cellfold.ops.transcendental import require_single
+from cellfold.ops.transcendental import log, require_single
 from cellfold.plan.shapes import Shape, count_of
 from cellfold.tensor import Tensor
 
-__all__ = ["group_norm", "layer_norm", "mean", "rms_norm", "softmax", "var"]
+__all__ = ["group_norm", "layer_norm", "log_softmax", "mean", "rms_norm", "softmax", "var"]
 
 _LOWEST = float(np.finfo(np.float32).min)
 
@@ -52,9 +52,24 @@ def var(
 
 
 @composite
-def softmax(t: Any, axis: Axes = -1) -> Tensor:
+def softmax(t: Any, axis: Axes = -1, *, accumulator: str | None = None) -> Tensor:
     """`exp(t - max)` over its sum. An element of -inf gets 0, and changes no bit of the others."""
-    return weights_of(operand("softmax", t), axis, may_be_masked=False)
+    return weights_of(operand("softmax", t), axis, accumulator, may_be_masked=False)
+
+
+@composite
+def log_softmax(t: Any, axis: Axes = -1, *, accumulator: str | None = "float64") -> Tensor:
+    """The logarithm of `softmax`, computed without forming it.
+
+    A vocabulary is long, so by default the total and all that follows it are in float64.
+    """
+    t = operand("log_softmax", t)
+    require_single("log_softmax", dtype_name(t.dtype))
+    x = widened(t)
+    top = reductions.max(x, axis, keepdims=True)
+    total = unrounded_sum(elementwise("softmax", _exp_of_gap, x, top), axis, True, accumulator)
+    logarithm = log(total) if accumulator is None else elementwise("log", doubles.log, total)
+    return narrowed(elementwise("log_softmax", _gap_less, x, top, logarithm, tests=2), t)
 
 
 @composite
@@ -125,7 +140,7 @@ def row_mean(x: Any, accumulator: Any) -> Tensor:
     return narrowed(unrounded_mean(x, -1, True, accumulator), x)
 
 
-def weights_of(t: Any, axis: Axes, *, may_be_masked: bool) -> Tensor:
+def weights_of(t: Any, axis: Axes, accumulator: Any, *, may_be_masked: bool) -> Tensor:
     """Softmax. If rows may be masked, one that is all -inf gives zeros in place of NaNs.
 
     Any other row has a largest element of at least `_LOWEST`, and a total of at least 1.
@@ -135,7 +150,7 @@ def weights_of(t: Any, axis: Axes, *, may_be_masked: bool) -> Tensor:
     largest = reductions.max(x, axis, keepdims=True)
     largest = maximum(largest, _LOWEST) if may_be_masked else largest
     weights = elementwise("softmax", _exp_of_gap, x, largest)
-    total = reductions.sum(weights, axis, keepdims=True)
+    total = reductions.sum(weights, axis, keepdims=True, accumulator=accumulator)
     return narrowed(divide(weights, maximum(total, 1) if may_be_masked else total), t)
 
 
@@ -177,6 +192,11 @@ def _affine(x: Tensor, weight: Any, bias: Any) -> Tensor:
 
 def _exp_of_gap(x: Scalar, largest: Scalar) -> Scalar:
     return transcendental.exp(x - largest)
+
+
+def _gap_less(x: Scalar, largest: Scalar, logarithm: Scalar) -> Scalar:
+    gap = x.astype(logarithm.dtype) - largest.astype(logarithm.dtype)
+    return (gap - logarithm).astype(x.dtype)
 
 
 def _standard(x: Scalar, centre: Scalar, deviation: Scalar) -> Scalar:

@@ -10,6 +10,7 @@ from cellfold.ir.along_axis import Scan
 from cellfold.ir.scalar import Fold, functions, trace_fold
 from cellfold.ops.assembly import pad
 from cellfold.ops.bind import bind, operand
+from cellfold.ops.operands import first_total
 from cellfold.ops.operation import composite
 from cellfold.plan.along_axis import plan_cumulative_sum
 from cellfold.plan.views import replaced
@@ -29,6 +30,12 @@ def cumulative_sum(t: Any, axis: int | None = None, *, include_initial: bool = F
     sums = bind(name, Scan(axis, _running_sum(x.dtype)), x)
     none = (0,) * len(x.shape)
     return pad(sums, replaced(none, axis, 1), none) if include_initial else sums
+
+
+def running_product(x: Any, axis: int) -> Tensor:
+    """For `torch/`. Cell i along the axis is 1 times each of the first i + 1 in turn."""
+    fold = trace_fold("cumprod", functions.multiply, x.dtype, first_total("cumprod", x, 1))
+    return bind("cumprod", Scan(axis, fold), x)
 
 
 @functools.cache

@@ -1,4 +1,4 @@
-"""exp, tanh, erf and the activations, for float32. Half precision widens and rounds once.
+"""Elementary functions and activations, for float32. Half precision widens and rounds once.
 
 Inside a traced function, these also take single elements.
 """
@@ -9,12 +9,16 @@ from typing import Any
 
 from cellfold.base.errors import DTypeMismatch, InvalidArgument
 from cellfold.ir.expression import HALVES
-from cellfold.ir.scalar import Scalar, transcendental
+from cellfold.ir.scalar import Scalar, rounded, transcendental
+from cellfold.ir.scalar.operands import unify
 from cellfold.ops.mapping import elementwise
 from cellfold.ops.operation import operation
 from cellfold.tensor import Tensor
 
-__all__ = ["erf", "exp", "gelu", "sigmoid", "silu", "tanh"]
+__all__ = [
+    "cos", "erf", "exp", "exp2", "expm1", "gelu", "log", "log1p", "log2", "pow", "sigmoid", "silu",
+    "sin", "tanh",
+]  # fmt: skip
 
 
 def require_single(name: str, dtype: str) -> None:
@@ -23,16 +27,25 @@ def require_single(name: str, dtype: str) -> None:
 
 
 @functools.cache
-def _in_float32(name: str, function: Callable[[Scalar], Scalar]) -> Callable[[Scalar], Scalar]:
-    def element(x: Scalar) -> Scalar:
-        require_single(name, x.dtype)
-        return function(x.astype("float32")).astype(x.dtype)
+def _in_float32(name: str, function: Callable[..., Scalar]) -> Callable[..., Scalar]:
+    def element(*given: Any) -> Scalar:
+        operands = unify(name, *given)
+        require_single(name, dtype := operands[0].dtype)
+        return function(*(x.astype("float32") for x in operands)).astype(dtype)
 
     return element
 
 
-def _map(name: str, function: Callable[[Scalar], Scalar], t: Any) -> Tensor:
-    return elementwise(name, _in_float32(name, function), t)
+def _map(name: str, function: Callable[..., Scalar], *operands: Any) -> Tensor:
+    return elementwise(name, _in_float32(name, function), *operands)
+
+
+_ROUNDED = {name: functools.partial(rounded.correctly_rounded, name) for name in rounded.FUNCTIONS}
+
+
+def correctly_rounded(name: str, t: Any) -> Tensor:
+    """Any of `rounded.FUNCTIONS`. Those with no public name are for `torch/`."""
+    return _map(name, _ROUNDED[name], t)
 
 
 @operation
@@ -73,3 +86,51 @@ def gelu(t: Any, *, approximate: str = "none") -> Tensor:
         raise InvalidArgument("gelu", getattr(t, "shape", ()), why)
     formula = transcendental.gelu if approximate == "none" else transcendental.gelu_tanh
     return _map("gelu", formula, t)
+
+
+@operation
+def log(t: Any) -> Tensor:
+    """The natural logarithm, correctly rounded in float32."""
+    return correctly_rounded("log", t)
+
+
+@operation
+def log2(t: Any) -> Tensor:
+    """The logarithm to base 2, correctly rounded in float32."""
+    return correctly_rounded("log2", t)
+
+
+@operation
+def log1p(t: Any) -> Tensor:
+    """`log(1 + t)`, correctly rounded in float32."""
+    return correctly_rounded("log1p", t)
+
+
+@operation
+def exp2(t: Any) -> Tensor:
+    """`2 ** t`, correctly rounded in float32."""
+    return correctly_rounded("exp2", t)
+
+
+@operation
+def expm1(t: Any) -> Tensor:
+    """`exp(t) - 1`, correctly rounded in float32."""
+    return correctly_rounded("expm1", t)
+
+
+@operation
+def sin(t: Any) -> Tensor:
+    """The sine of radians, however many, correctly rounded in float32."""
+    return correctly_rounded("sin", t)
+
+
+@operation
+def cos(t: Any) -> Tensor:
+    """The cosine of radians, however many, correctly rounded in float32."""
+    return correctly_rounded("cos", t)
+
+
+@operation
+def pow(a: Any, b: Any) -> Tensor:
+    """`a ** b` within 0.501 ulp, with the special values of C's `pow`."""
+    return _map("pow", rounded.power, a, b)

@@ -1,108 +1,70 @@
-"""Convolution and pooling: a pad, then one map_reduce."""
+"""Pooling in one to three dimensions: a pad, then one map_reduce over each window."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from cellfold.base import dtypes
-from cellfold.base.arguments import integer, integers, one_dtype
-from cellfold.base.errors import DTypeMismatch, InvalidArgument, ShapeMismatch
+from cellfold.base.arguments import integers
+from cellfold.base.errors import InvalidArgument
 from cellfold.ir.map_reduce import MapReduce
-from cellfold.ir.products import sum_of_products
-from cellfold.ir.scalar import Fold, maximum
+from cellfold.ir.scalar import Fold
 from cellfold.ops.assembly import pad
 from cellfold.ops.bind import Operand, bind, operand
-from cellfold.ops.elementwise import add
-from cellfold.ops.layout import reshaped
-from cellfold.ops.map_reduce import map_reduce
+from cellfold.ops.elementwise import divide
 from cellfold.ops.operation import composite
-from cellfold.ops.precision import narrowed, widened
-from cellfold.ops.reductions import initial_of
+from cellfold.ops.precision import floats, narrowed, widened
+from cellfold.ops.reductions import fold_of, initial_of
 from cellfold.plan.affine import as_map, counters
-from cellfold.plan.index_maps import (
-    Pair,
-    Point,
-    conv2d_shape,
-    in_group,
-    in_window,
-    max_pool2d_shape,
-)
-from cellfold.plan.shapes import Shape
+from cellfold.plan.index_maps import Point, in_window, pool_shape
+from cellfold.plan.shapes import Shape, count_of
 from cellfold.tensor import Tensor
 
-__all__ = ["conv2d", "max_pool2d"]
+__all__ = ["avg_pool1d", "avg_pool2d", "avg_pool3d", "max_pool1d", "max_pool2d", "max_pool3d"]
+
+Steps = int | Sequence[int]
+"""One number for all the axes that a window slides along, or one for each."""
 
 
-@composite
-def conv2d(
-    t: Any,
-    weight: Any,
-    bias: Any = None,
-    *,
-    stride: int | Pair = 1,
-    padding: int | Pair = 0,
-    fused: bool = False,
-    dilation: int | Pair = 1,
-    groups: int = 1,
-) -> Tensor:
-    """Correlate `[batch,] channels, rows, columns` by `out, channels / groups, rows, columns`.
-
-    A cell starts at +0.0 and takes its terms by input channel, then kernel row, then kernel column,
-    in `matmul`'s arithmetic. The zeros of the padding are terms too. The bias is added last.
-    """
-    name = "conv2d"
-    image, filters, *biases = (
-        operand(name, it) for it in (t, weight, bias)[: 2 + (bias is not None)]
-    )
-    given = {"stride": stride, "padding": padding, "dilation": dilation}
-    step, border, gap = (_pair(name, image.shape, *argument) for argument in given.items())
-    groups = integer(name, image.shape, "groups", groups)
-    shape = conv2d_shape(image.shape, filters.shape, step, border, gap, groups)
-    dtype = one_dtype(name, [it.dtype for it in (image, filters, *biases)])
-    if dtype not in dtypes.NUMBERS:
-        raise DTypeMismatch(name, [dtype])
-    if biases and biases[0].shape != filters.shape[:1]:
-        raise ShapeMismatch(
-            name, filters.shape, biases[0].shape, "it takes one bias for each filter"
-        )
-    # The fold rounds to half precision by itself, which would be too soon for a bias.
-    x, w, *biases = map(widened, (image, filters, *biases)) if biases else (image, filters)
-    *batch, out, row, column, channel, down, across = counters(len(shape) + 3)
-    pixel = in_window(step, (row, column, down, across), gap)
-    total = fold_at(
-        sum_of_products(x.dtype, bool(fused)),
-        shape,
-        w.shape[1:],
-        (framed(x, border), (*batch, in_group(w.shape, groups, out, channel), *pixel)),
-        (w, (out, channel, down, across)),
-    )
-    if biases:
-        total = add(total, reshaped(name, biases[0], (shape[-3], 1, 1)))
-    return narrowed(total, image)
+def named(name: str, function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """The public operation for one number of dimensions."""
+    function.__name__ = function.__qualname__ = name
+    return composite(function)
 
 
-@composite
-def max_pool2d(
-    t: Any, size: int | Pair, *, stride: int | Pair | None = None, padding: int | Pair = 0
-) -> Tensor:
-    """The `max` of each window of the last two axes. The stride is the size unless given."""
-    name, image = "max_pool2d", operand("max_pool2d", t)
-    window, border = (
-        _pair(name, image.shape, "size", size),
-        _pair(name, image.shape, "padding", padding),
-    )
-    step = window if stride is None else _pair(name, image.shape, "stride", stride)
-    shape, lowest = (
-        max_pool2d_shape(image.shape, window, step, border),
-        initial_of("max", image.dtype),
-    )
-    pooled: Tensor = map_reduce(
-        [framed(image, border, lowest)],
-        maximum,
-        lowest,
-        shape=shape,
-        reduction=window,
-        maps=[lambda *point: (*point[:-4], *in_window(step, point[-4:]))],
-    )
-    return pooled
+def _max_pool(rank: int) -> Callable[..., Tensor]:
+    name = f"max_pool{rank}d"
+
+    def pool(t: Any, size: Steps, *, stride: Steps | None = None, padding: Steps = 0) -> Tensor:
+        """The `max` of each window of the last axes. The stride is the size unless given."""
+        image = operand(name, t)
+        return pooled("max", image, *_window(name, rank, image.shape, size, stride, padding))
+
+    return named(name, pool)
+
+
+def _avg_pool(rank: int) -> Callable[..., Tensor]:
+    name = f"avg_pool{rank}d"
+
+    def pool(t: Any, size: Steps, *, stride: Steps | None = None, padding: Steps = 0) -> Tensor:
+        """The `mean` of each window of the last axes, in which the padding's zeros count."""
+        image = floats(name, t)
+        window, step, border = _window(name, rank, image.shape, size, stride, padding)
+        totals = pooled("sum", widened(image), window, step, border)
+        return narrowed(divide(totals, count_of(window)), image)
+
+    return named(name, pool)
+
+
+max_pool1d, max_pool2d, max_pool3d = map(_max_pool, (1, 2, 3))
+avg_pool1d, avg_pool2d, avg_pool3d = map(_avg_pool, (1, 2, 3))
+
+
+def pooled(fold: str, image: Operand, size: Shape, stride: Shape, padding: Shape) -> Tensor:
+    """The `sum` or the `max` of each window, in row-major order."""
+    shape = pool_shape(image.shape, size, stride, padding)
+    point, slides = counters(len(shape) + len(size)), len(shape) - len(size)
+    padded = framed(image, padding, initial_of(fold, image.dtype))
+    read = (*point[:slides], *in_window(stride, point[slides:], (1,) * len(size)))
+    return fold_at(fold_of(fold, image.dtype), shape, size, (padded, read))
 
 
 def fold_at(fold: Fold, shape: Shape, terms: Shape, *reads: tuple[Operand, Point]) -> Tensor:
@@ -112,13 +74,25 @@ def fold_at(fold: Fold, shape: Shape, terms: Shape, *reads: tuple[Operand, Point
     return bind("map_reduce", whole, *operands)
 
 
-def framed(image: Operand, border: Pair, value: float = 0) -> Any:
-    counts = (0,) * (image.ndim - 2) + border
+def framed(image: Operand, border: Shape, value: float = 0) -> Any:
+    counts = (0,) * (image.ndim - len(border)) + border
     return pad(image, counts, counts, value=value) if any(border) else image
 
 
-def _pair(name: str, shape: Shape, what: str, given: Any) -> Pair:
-    numbers = integers(name, shape, what, given)
-    if len(numbers) not in (1, 2):
-        raise InvalidArgument(name, shape, f"{what} must be one integer or two")
-    return numbers[0], numbers[-1]
+def for_each_axis(name: str, rank: int, shape: Shape, **given: Any) -> list[Shape]:
+    found = []
+    for what, steps in given.items():
+        numbers = integers(name, shape, what, steps)
+        if len(numbers) not in (1, rank):
+            choice = ("", " or two", " or three")[rank - 1]
+            raise InvalidArgument(name, shape, f"{what} must be one integer{choice}")
+        found.append(numbers * (rank // len(numbers)))
+    return found
+
+
+def _window(name: str, rank: int, shape: Shape, size: Any, stride: Any, padding: Any) -> Any:
+    stride = size if stride is None else stride
+    window, border, step = for_each_axis(
+        name, rank, shape, size=size, padding=padding, stride=stride
+    )
+    return window, step, border

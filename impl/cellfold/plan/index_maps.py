@@ -12,7 +12,6 @@ from cellfold.base.errors import InvalidArgument, ShapeMismatch
 from cellfold.plan.shapes import Shape
 
 Point = Sequence[Any]
-Pair = tuple[int, int]
 
 
 def transposed(order: Shape, point: Point) -> Point:
@@ -60,10 +59,10 @@ def factors(left: Shape, right: Shape, point: Point) -> tuple[Point, Point]:
     return (*stretched(left[:-2], cell), *row, k), (*stretched(right[:-2], cell), k, *column)
 
 
-def in_window(stride: Pair, point: Point, dilation: Pair = (1, 1)) -> Point:
-    """The pixel of the padded image, at a point that is output row, column, kernel row, column."""
-    row, column, down, across = point
-    return row * stride[0] + down * dilation[0], column * stride[1] + across * dilation[1]
+def in_window(stride: Shape, point: Point, dilation: Shape) -> Point:
+    """The pixel of the padded image, at a point that is a window's place and then one within it."""
+    axes = zip(point[: len(stride)], stride, point[len(stride) :], dilation, strict=True)
+    return tuple(place * step + within * gap for place, step, within, gap in axes)
 
 
 def in_group(weight: Shape, groups: int, out: Any, channel: Any) -> Any:
@@ -71,39 +70,79 @@ def in_group(weight: Shape, groups: int, out: Any, channel: Any) -> Any:
     return channel if groups == 1 else out // max(weight[0] // groups, 1) * weight[1] + channel
 
 
-def windows_shape(operation: str, image: Shape, size: Pair, stride: Pair, padding: Pair) -> Pair:
-    """How many rows and columns of windows fit in the last two axes."""
-    if len(image) not in (3, 4):
-        raise InvalidArgument(operation, image, "it takes [channels, rows, columns], or a batch")
+_AXES = ("length", "rows, columns", "depth, rows, columns")
+
+
+def _require_sliding(name: str, image: Shape, size: Shape, stride: Shape, padding: Shape) -> None:
+    if len(image) - len(stride) not in (1, 2):
+        why = f"it takes [channels, {_AXES[len(stride) - 1]}], or a batch"
+        raise InvalidArgument(name, image, why)
     if any(n < 1 for n in (*size, *stride)) or any(n < 0 for n in padding):
         why = "the kernel size and stride must be positive, and the padding not negative"
-        raise InvalidArgument(operation, image, why)
-    rows, columns = (image[axis] + 2 * padding[axis] - size[axis] for axis in (-2, -1))
-    if rows < 0 or columns < 0:
-        raise ShapeMismatch(operation, image, size, "the kernel is larger than the padded image")
-    return rows // stride[0] + 1, columns // stride[1] + 1
+        raise InvalidArgument(name, image, why)
 
 
-def conv2d_shape(
-    image: Shape, weight: Shape, stride: Pair, padding: Pair, dilation: Pair, groups: int
-) -> Shape:
-    if len(weight) != 4:
-        raise InvalidArgument("conv2d", weight, "the weight is [out, in, rows, columns]")
+def windows_shape(name: str, image: Shape, size: Shape, stride: Shape, padding: Shape) -> Shape:
+    """How many windows fit along each of the last axes."""
+    _require_sliding(name, image, size, stride, padding)
+    room = [image[axis] + 2 * padding[axis] - size[axis] for axis in range(-len(stride), 0)]
+    if any(n < 0 for n in room):
+        raise ShapeMismatch(name, image, size, "the kernel is larger than the padded image")
+    return tuple(n // step + 1 for n, step in zip(room, stride, strict=True))
+
+
+def _span(name: str, axes: str, image: Shape, weight: Shape, dilation: Shape, groups: int) -> Shape:
+    """How far a dilated kernel reaches."""
+    if len(weight) != len(dilation) + 2:
+        raise InvalidArgument(name, weight, f"the weight is [{axes}, {_AXES[len(dilation) - 1]}]")
     if any(n < 1 for n in (*dilation, groups)):
-        raise InvalidArgument("conv2d", image, "the dilation and the groups must be positive")
-    span = (weight[2] - 1) * dilation[0] + 1, (weight[3] - 1) * dilation[1] + 1
-    places = windows_shape("conv2d", image, span, stride, padding)
-    if image[-3] != weight[1] * groups:
+        raise InvalidArgument(name, image, "the dilation and the groups must be positive")
+    return tuple((size - 1) * gap + 1 for size, gap in zip(weight[2:], dilation, strict=True))
+
+
+def conv_shape(
+    image: Shape, weight: Shape, stride: Shape, padding: Shape, dilation: Shape, groups: int
+) -> Shape:
+    name, channels = f"conv{len(stride)}d", -len(stride) - 1
+    span = _span(name, "out, in", image, weight, dilation, groups)
+    places = windows_shape(name, image, span, stride, padding)
+    if image[channels] != weight[1] * groups:
         why = "the numbers of input channels differ"
         why += "" if groups == 1 else ": the weight has those of one group"
-        raise ShapeMismatch("conv2d", image, weight, why)
+        raise ShapeMismatch(name, image, weight, why)
     if weight[0] % groups != 0:
-        raise InvalidArgument("conv2d", weight, "the groups must divide the filters evenly")
-    return (*image[:-3], weight[0], *places)
+        raise InvalidArgument(name, weight, "the groups must divide the filters evenly")
+    return (*image[:channels], weight[0], *places)
 
 
-def max_pool2d_shape(image: Shape, size: Pair, stride: Pair, padding: Pair) -> Shape:
-    places = windows_shape("max_pool2d", image, size, stride, padding)
-    if 2 * padding[0] > size[0] or 2 * padding[1] > size[1]:
-        raise InvalidArgument("max_pool2d", image, "the padding is more than half the kernel")
-    return (*image[:-2], *places)
+def conv_transpose_shape(
+    image: Shape,
+    weight: Shape,
+    stride: Shape,
+    padding: Shape,
+    dilation: Shape,
+    groups: int,
+    extra: Shape,
+) -> Shape:
+    name, channels = f"conv_transpose{len(stride)}d", -len(stride) - 1
+    span = _span(name, "in, out", image, weight, dilation, groups)
+    _require_sliding(name, image, span, stride, padding)
+    axes = range(-len(stride), 0)
+    if any(extra[n] < 0 or (extra[n] >= stride[n] and extra[n] >= dilation[n]) for n in axes):
+        why = "the output padding must be below the stride or the dilation, and not negative"
+        raise InvalidArgument(name, image, why)
+    pixels = [(image[n] - 1) * stride[n] + span[n] - 2 * padding[n] + extra[n] for n in axes]
+    if any(image[n] < 1 or pixels[n] < 1 for n in axes):
+        raise ShapeMismatch(name, image, span, "the image is empty, or the padding leaves nothing")
+    if image[channels] != weight[0]:
+        raise ShapeMismatch(name, image, weight, "the numbers of input channels differ")
+    if weight[0] % groups != 0:
+        raise InvalidArgument(name, weight, "the groups must divide the input channels evenly")
+    return (*image[:channels], weight[1] * groups, *pixels)
+
+
+def pool_shape(image: Shape, size: Shape, stride: Shape, padding: Shape) -> Shape:
+    places = windows_shape("pool", image, size, stride, padding)
+    if any(2 * border > n for border, n in zip(padding, size, strict=True)):
+        raise InvalidArgument("pool", image, "the padding is more than half the kernel")
+    return (*image[: -len(size)], *places)

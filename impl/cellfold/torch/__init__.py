@@ -1,4 +1,4 @@
-"""PyTorch on cellfold's arithmetic: one product with autograd, or a whole unchanged model."""
+"""PyTorch on cellfold's arithmetic: one product or a whole model; and records of its runs."""
 
 try:
     import torch as _torch  # noqa: F401
@@ -10,5 +10,6 @@ except ModuleNotFoundError as missing:
 
 from cellfold.torch.autograd import matmul
 from cellfold.torch.mode import NotReproducible, NotReproducibleWarning, reproducible
+from cellfold.torch.recording import record
 
-__all__ = ["NotReproducible", "NotReproducibleWarning", "matmul", "reproducible"]
+__all__ = ["NotReproducible", "NotReproducibleWarning", "matmul", "record", "reproducible"]

@@ -11,22 +11,30 @@ import torch
 
 import cellfold as cf
 from cellfold.ops import gradients
-from cellfold.ops.attention import attended
+from cellfold.ops.attention import Products, attended
 from cellfold.ops.normalize import weights_of
-from cellfold.torch.bridge import MaybeTensor, adopt, rows, widened
-from cellfold.torch.rules import fused, kernel, require
+from cellfold.torch.bridge import MaybeTensor, adopt, laid_out_as, rows, widened
+from cellfold.torch.reductions import logsumexp
+from cellfold.torch.rules import accumulator, fused, kernel, require
 
 
 @kernel("_softmax")
 def softmax(x: torch.Tensor, dim: int, half_to_float: bool = False) -> torch.Tensor:
     require(not half_to_float)
-    return adopt(cf.softmax(*_along(x, dim)), x.dtype).view(x.shape)
+    return adopt(cf.softmax(*_along(x, dim), accumulator=accumulator.get()), x.dtype).view(x.shape)
+
+
+@kernel("_log_softmax")
+def log_softmax(x: torch.Tensor, dim: int, half_to_float: bool = False) -> torch.Tensor:
+    require(not half_to_float)
+    return adopt(cf.log_softmax(*_along(x, dim)), x.dtype).view(x.shape)
 
 
 @kernel("_safe_softmax")
 def safe_softmax(x: torch.Tensor, dim: int, dtype: torch.dtype | None = None) -> torch.Tensor:
     x = x.to(dtype or x.dtype)
-    return adopt(weights_of(*_along(x, dim), may_be_masked=True), x.dtype).view(x.shape)
+    weights = weights_of(*_along(x, dim), accumulator.get(), may_be_masked=True)
+    return adopt(weights, x.dtype).view(x.shape)
 
 
 def _along(x: torch.Tensor, dim: int) -> tuple[Any, int]:
@@ -38,7 +46,21 @@ def softmax_backward(
     grad: torch.Tensor, weights: torch.Tensor, dim: int, input_dtype: torch.dtype
 ) -> torch.Tensor:
     dy, y = (widened(torch.atleast_1d(x)) for x in (grad, weights))
-    return adopt(gradients.softmax_grad(dy, y, dim), input_dtype).view(grad.shape)
+    result = gradients.softmax_grad(dy, y, dim, accumulator.get())
+    return adopt(result, input_dtype).view(grad.shape)
+
+
+@kernel("_log_softmax_backward_data")
+def log_softmax_backward(
+    grad: torch.Tensor, logarithms: torch.Tensor, dim: int, input_dtype: torch.dtype
+) -> torch.Tensor:
+    require(logarithms.dtype != torch.float64, "in this dtype")
+    dy, y = (widened(torch.atleast_1d(x)) for x in (grad, logarithms))
+    return adopt(gradients.log_softmax_grad(dy, y, dim), input_dtype).view(grad.shape)
+
+
+def _products() -> Products:
+    return Products(fused.get(), accumulator.get())
 
 
 @kernel("scaled_dot_product_attention")
@@ -59,7 +81,7 @@ def attention(
     if attn_mask is not None:
         require(not is_causal and attn_mask.dtype in (torch.bool, query.dtype))
     operands = map(widened, (query, key, value, attn_mask))
-    result = cf.attention(*operands, causal=is_causal, scale=scale, fused=fused.get())
+    result = cf.attention(*operands, causal=is_causal, scale=scale, **_products()._asdict())
     return laid_out_as(query, adopt(result))
 
 
@@ -76,9 +98,9 @@ def flash_attention(
 ) -> tuple[torch.Tensor, torch.Tensor]:
     require(dropout_p == 0)
     q, k, v, mask = map(widened, (query, key, value, attn_mask))
-    result, scores = map(adopt, attended(q, k, v, mask, is_causal, scale, fused.get()))
+    result, scores = map(adopt, attended(q, k, v, mask, is_causal, scale, _products()))
     # Only PyTorch's own backward kernel reads the second, if `backward` runs outside the block.
-    return laid_out_as(query, result), scores.logsumexp(-1).nan_to_num(math.nan, math.inf, 0)
+    return laid_out_as(query, result), logsumexp(scores, [-1]).nan_to_num(math.nan, math.inf, 0)
 
 
 @kernel("_scaled_dot_product_flash_attention_for_cpu_backward")
@@ -97,12 +119,5 @@ def flash_attention_backward(
 ) -> tuple[torch.Tensor, ...]:
     require(dropout_p == 0)
     dy, q, k, v, mask = map(widened, (grad, query, key, value, attn_mask))
-    grads = gradients.attention_grads(dy, q, k, v, mask, is_causal, scale, fused.get())
+    grads = gradients.attention_grads(dy, q, k, v, mask, is_causal, scale, _products())
     return tuple(adopt(part, query.dtype) for part in grads)
-
-
-def laid_out_as(query: torch.Tensor, result: torch.Tensor) -> torch.Tensor:
-    """With the dtype and strides of `query`, like the flash kernel's result: models `view` it."""
-    if result.shape != query.shape or query.is_contiguous():
-        return result.to(query.dtype)
-    return torch.empty_like(query).copy_(result)

@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,10 +12,14 @@ import cellfold as cf
 from cellfold.base import dtypes
 from cellfold.engine import settings
 from cellfold.tensor.tensor import Tensor, borrow
+from cellfold.torch.rules import accumulator
 
 MaybeTensor: TypeAlias = torch.Tensor | None
 
 HALVES = (torch.float16, torch.bfloat16)
+
+LONGEST_NARROW_SUM = 65_536
+"""With more terms than this, a float32 total can be wrong by whole percents."""
 
 
 def placement() -> contextlib.AbstractContextManager[None]:
@@ -64,6 +68,30 @@ def rounded(x: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
 
 def widened(x: MaybeTensor) -> Any:
     return None if x is None else borrowed(wide(x))
+
+
+def accumulator_for(extents: Iterable[int]) -> str | None:
+    return "float64" if math.prod(extents) > LONGEST_NARROW_SUM else accumulator.get()
+
+
+def summable(x: torch.Tensor, extents: Iterable[int] = ()) -> Any:
+    """`widened` to the dtype of the total, for an operation that adds in its operands' dtype."""
+    return widened(x.double() if accumulator_for(extents) else x)
+
+
+def in_format_of(x: torch.Tensor, result: torch.Tensor) -> torch.Tensor:
+    """Images that came with their channels last leave so."""
+    last = {4: torch.channels_last, 5: torch.channels_last_3d}.get(x.ndim)
+    if last is None or x.is_contiguous() or not x.is_contiguous(memory_format=last):
+        return result
+    return result.contiguous(memory_format=last)
+
+
+def laid_out_as(x: torch.Tensor, result: torch.Tensor) -> torch.Tensor:
+    """With the dtype of `x`, and its strides if it has its shape: models `view` it."""
+    if result.shape != x.shape or x.is_contiguous():
+        return result.to(x.dtype)
+    return torch.empty_like(x).copy_(result)
 
 
 def in_memory_order(x: torch.Tensor) -> tuple[torch.Tensor, list[int]]:

@@ -5,14 +5,13 @@ length of a row, the strides, and whether an element falls in a vector lane or i
 Each function here takes the operation and its arguments, `out=` included, and runs it.
 """
 
-import decimal
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import torch
 
 import cellfold as cf
-from cellfold.torch.bridge import HALVES, adopt, borrowed, one_thread
+from cellfold.torch.bridge import HALVES, adopt, borrowed, in_format_of, one_thread
 
 aten = torch.ops.aten
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -20,7 +19,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 PINNED: dict[str, Callable[..., Any]] = {}
 
 
-def _pins(*names: str) -> Callable[[Function], Function]:
+def pins(*names: str) -> Callable[[Function], Function]:
     def register(function: Function) -> Function:
         PINNED.update(dict.fromkeys(names, function))
         return function
@@ -28,7 +27,7 @@ def _pins(*names: str) -> Callable[[Function], Function]:
     return register
 
 
-@_pins("mul", "div")
+@pins("mul", "div")
 def promote_first(op: Any, left: Any, right: Any, **options: Any) -> Any:
     """In half precision PyTorch reads a lone element unrounded, as it does a scalar."""
     if isinstance(right, torch.Tensor) and right.ndim and right.dtype not in HALVES:
@@ -39,7 +38,7 @@ def promote_first(op: Any, left: Any, right: Any, **options: Any) -> Any:
     return op(left, right, **options)
 
 
-def _sign_zeros(result: torch.Tensor, negative: Callable[[], torch.Tensor]) -> torch.Tensor:
+def sign_zeros(result: torch.Tensor, negative: Callable[[], torch.Tensor]) -> torch.Tensor:
     """As in `cf.max`, -0.0 is below +0.0."""
     if result.is_floating_point() and not result.all():
         result.copy_(torch.where(result == 0, torch.where(negative(), -0.0, 0.0), result))
@@ -52,49 +51,49 @@ def _between(op: Any, x: torch.Tensor, low: Any, high: Any, *args: Any, **option
         return op(x, *args, **options)
     negative = x.signbit() if low is None else x.signbit() & low.signbit()
     negative = negative if high is None else negative | high.signbit()
-    return _sign_zeros(op(x, *args, **options), lambda: negative)
+    return sign_zeros(op(x, *args, **options), lambda: negative)
 
 
-@_pins("maximum", "clamp_min")
+@pins("maximum", "clamp_min")
 def at_least(op: Any, x: torch.Tensor, low: Any, **options: Any) -> Any:
     return _between(op, x, low, None, low, **options)
 
 
-@_pins("minimum", "clamp_max")
+@pins("minimum", "clamp_max")
 def at_most(op: Any, x: torch.Tensor, high: Any, **options: Any) -> Any:
     return _between(op, x, None, high, high, **options)
 
 
-@_pins("clamp")
+@pins("clamp")
 def clamp(op: Any, x: torch.Tensor, low: Any = None, high: Any = None, **options: Any) -> Any:
     return _between(op, x, low, high, low, high, **options)
 
 
 def _extreme(result: torch.Tensor, x: torch.Tensor, dims: Any, largest: bool) -> torch.Tensor:
     fold = torch.amin if largest else torch.amax
-    return _sign_zeros(result, lambda: fold(x.signbit(), dims).view(result.shape))
+    return sign_zeros(result, lambda: fold(x.signbit(), dims).view(result.shape))
 
 
-@_pins("amax", "amin")
+@pins("amax", "amin")
 def extreme(op: Any, x: torch.Tensor, dims: Any = (), *rest: Any, **options: Any) -> Any:
     return _extreme(op(x, dims, *rest, **options), x, dims, op.overloadpacket is aten.amax)
 
 
-@_pins("max", "min")
+@pins("max", "min")
 def extreme_of_all(op: Any, x: torch.Tensor, *dim: Any, **options: Any) -> Any:
     """Along an axis these give an index too, and take the first of equal elements."""
     result = op(x, *dim, **options)
     return result if dim else _extreme(result, x, (), op.overloadpacket is aten.max)
 
 
-@_pins("aminmax")
+@pins("aminmax")
 def extremes(op: Any, x: torch.Tensor, *, dim: int | None = None, **options: Any) -> Any:
     low, high = op(x, dim=dim, **options)
     dims = () if dim is None else dim
     return _extreme(low, x, dims, False), _extreme(high, x, dims, True)
 
 
-@_pins("hardtanh_backward")
+@pins("hardtanh_backward")
 def hardtanh_backward(op: Any, grad: torch.Tensor, x: torch.Tensor, *args: Any, **out: Any) -> Any:
     """At a NaN the gradient passes, as it does for `relu`."""
     kept, unordered = grad.clone(), x.isnan()
@@ -102,14 +101,14 @@ def hardtanh_backward(op: Any, grad: torch.Tensor, x: torch.Tensor, *args: Any, 
     return result.copy_(torch.where(unordered, kept, result))
 
 
-@_pins("sort")
+@pins("sort")
 def sort(op: Any, x: torch.Tensor, dim: int = -1, descending: bool = False, **options: Any) -> Any:
     options.pop("stable", None)
     stable = aten.sort.values_stable if options else aten.sort.stable
     return stable(x, stable=True, dim=dim, descending=descending, **options)
 
 
-@_pins("topk")
+@pins("topk")
 def topk(
     op: Any, x: torch.Tensor, k: int, dim: int = -1, largest: bool = True, *_: Any, **out: Any
 ) -> Any:
@@ -124,14 +123,24 @@ def topk(
     return values, indices
 
 
-@_pins("kthvalue")
+@pins("kthvalue")
 def kthvalue(op: Any, x: torch.Tensor, k: int, dim: int = -1, *rest: Any, **out: Any) -> Any:
     values, indices = op(x, k, dim, *rest, **out)
-    order = torch.atleast_1d(x).argsort(stable=True, dim=dim)
-    return values, indices.copy_(order.select(dim, k - 1).reshape(indices.shape))
+    for result, ordered in zip(
+        (values, indices), torch.atleast_1d(x).sort(stable=True, dim=dim), strict=True
+    ):
+        result.copy_(ordered.select(dim, k - 1).reshape(result.shape))
+    return values, indices
 
 
-@_pins("mode")
+@pins("median", "nanmedian")
+def median(op: Any, x: torch.Tensor, *dim: Any, **out: Any) -> Any:
+    """Along an axis, ties go by index. Of a whole tensor, a zero is +0.0."""
+    result = op(x, *dim, **out)
+    return result if dim else result.add_(0)
+
+
+@pins("mode")
 def mode(op: Any, x: torch.Tensor, dim: int = -1, keepdim: bool = False, **out: Any) -> Any:
     """The index is that of the value's last appearance."""
     values, indices = op(x, dim, keepdim, **out)
@@ -141,13 +150,13 @@ def mode(op: Any, x: torch.Tensor, dim: int = -1, keepdim: bool = False, **out: 
     return values, indices
 
 
-@_pins("isin")
+@pins("isin")
 def isin(op: Any, *args: Any, assume_unique: bool = False, **options: Any) -> Any:
     """Rows that are each free of repeats may still repeat one another."""
     return op(*args, **options)
 
 
-@_pins("index_put", "_index_put_impl", "_unsafe_index_put")
+@pins("index_put", "_index_put_impl", "_unsafe_index_put")
 def index_put(
     op: Any, x: torch.Tensor, indices: Sequence[Any], values: torch.Tensor, *rest: Any, **out: Any
 ) -> Any:
@@ -160,19 +169,19 @@ def index_put(
         return op(x, indices, values, *rest, **out)
 
 
-@_pins("put")
+@pins("put")
 def put(op: Any, x: Any, index: Any, values: Any, *rest: Any, **out: Any) -> Any:
     with one_thread():
         return op(x, index.contiguous(), values.contiguous(), *rest, **out)
 
 
-@_pins("index_copy")
+@pins("index_copy")
 def index_copy(op: Any, *args: Any, **out: Any) -> Any:
     with one_thread():
         return op(*args, **out)
 
 
-@_pins("upsample_nearest1d", "upsample_nearest2d", "upsample_nearest3d")
+@pins(*(f"{it}{n}d" for it in ("upsample_nearest", "_upsample_nearest_exact") for n in (1, 2, 3)))
 def upsample(op: Any, x: torch.Tensor, *args: Any, **options: Any) -> Any:
     """The kernel for channels-last images ignores the scale if an extent just doubles or stays."""
     if x.is_contiguous():
@@ -184,46 +193,14 @@ def upsample(op: Any, x: torch.Tensor, *args: Any, **options: Any) -> Any:
     return result.contiguous(memory_format=torch._prims_common.suggest_memory_format(x))
 
 
-@_pins("arange")
-def arange(op: Any, *bounds: Any, **options: Any) -> Any:
-    """In half precision PyTorch counts on from the rounded start of each vector."""
-    result = op(*bounds, **options)
-    if result.dtype in HALVES:
-        result.copy_(torch.arange(*bounds, dtype=torch.float64, device=result.device))
-    return result
+@pins("max_pool3d_with_indices")
+def max_pool3d(op: Any, x: torch.Tensor, *args: Any, **out: Any) -> Any:
+    """The kernel for channels last gives a window of -inf an index that may lie outside it."""
+    results = op(x.contiguous(), *args, **out)
+    return results if out else tuple(in_format_of(x, it) for it in results)
 
 
-def _spaced(start: int, end: int, steps: int) -> list[float]:
-    """From the nearer end as in PyTorch, but no product is fused with its sum."""
-    step, half = (float(end) - float(start)) / (steps - 1), steps // 2
-    return [start + step * n if n < half else end - step * (steps - 1 - n) for n in range(steps)]
-
-
-def _into_integers(result: torch.Tensor) -> bool:
-    return bool(result.is_cpu and torch.can_cast(result.dtype, torch.int64))
-
-
-@_pins("linspace")
-def linspace(op: Any, start: Any, end: Any, steps: int, **options: Any) -> Any:
-    result = op(start, end, steps, **options)
-    if steps > 1 and _into_integers(result):
-        result.copy_(torch.tensor(_spaced(int(start), int(end), steps), dtype=torch.float64))
-    return result
-
-
-@_pins("logspace")
-def logspace(op: Any, start: Any, end: Any, steps: int, base: float = 10, **options: Any) -> Any:
-    """The C library's `pow` differs between machines, and `decimal`'s does not."""
-    result = op(start, end, steps, base, **options)
-    if base > 0 and _into_integers(result):
-        power = decimal.Context(prec=40, traps=[]).power
-        exponents = _spaced(int(start), int(end), steps) if steps > 1 else [float(start)] * steps
-        powers = [float(power(decimal.Decimal(base), decimal.Decimal(n))) for n in exponents]
-        result.copy_(torch.tensor(powers, dtype=torch.float64))
-    return result
-
-
-@_pins("_int_mm")
+@pins("_int_mm")
 def int_mm(op: Any, left: torch.Tensor, right: torch.Tensor, **out: Any) -> Any:
     """oneDNN misreads some strides, and saturates on some processors. PyTorch checks the call."""
     result = op(*(x.clone(memory_format=torch.contiguous_format) for x in (left, right)), **out)

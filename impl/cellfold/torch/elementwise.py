@@ -10,43 +10,107 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 
 import cellfold as cf
+from cellfold.ir.scalar.rounded import FUNCTIONS
 from cellfold.ops.normalize import unrounded_mean
 from cellfold.ops.reductions import unrounded_sum
-from cellfold.torch.bridge import HALVES, adopt, in_memory_order, rounded, rows, wide
+from cellfold.ops.transcendental import correctly_rounded
+from cellfold.torch.bridge import (
+    HALVES,
+    adopt,
+    borrowed,
+    in_memory_order,
+    laid_out_as,
+    rounded,
+    rows,
+    wide,
+)
 from cellfold.torch.reductions import unrounded
-from cellfold.torch.rules import Declined, kernel, require, rewrite
+from cellfold.torch.rules import kernel, require, rewrite
+
+
+def _floats(x: torch.Tensor) -> torch.Tensor:
+    return x if x.is_floating_point() else x.to(torch.get_default_dtype())
 
 
 def _cover(name: str, function: Callable[..., cf.Tensor]) -> None:
-    @kernel(name)
+    @kernel(name, makes_floats=name not in ("silu", "gelu"))
     def rule(x: torch.Tensor, **options: Any) -> torch.Tensor:
-        x, back = in_memory_order(x)
+        x, back = in_memory_order(_floats(x))
         return adopt(function(rows(x), **options), x.dtype).view(x.shape).permute(back)
 
 
 for _name in ("exp", "tanh", "erf", "sigmoid", "silu", "gelu", "sqrt"):
     _cover(_name, getattr(cf, _name))
+for _name in FUNCTIONS:
+    _cover(_name, functools.partial(correctly_rounded, _name))
 
 
-@rewrite("rsqrt")
+@rewrite("rsqrt", makes_floats=True)
 def rsqrt(x: torch.Tensor) -> torch.Tensor:
+    x = _floats(x)
     return wide(x).sqrt().reciprocal().to(x.dtype)
 
 
-@rewrite("pow")
+def _of_both(function: Callable[..., cf.Tensor], left: Any, right: Any) -> torch.Tensor:
+    """A function of cellfold's, in the dtype that the two have together, or in float32."""
+    require((dtype := torch.result_type(left, right)).is_floating_point)
+    least = torch.promote_types(dtype, torch.float32)
+    operands = (borrowed(torch.as_tensor(x, dtype=least, device="cpu")) for x in (left, right))
+    result = adopt(function(*operands), dtype)
+    return laid_out_as(left, result) if getattr(left, "dtype", None) == dtype else result
+
+
+@rewrite("pow", makes_floats=True)
 def power(x: Any, exponent: Any) -> torch.Tensor:
-    """Square roots and small whole powers, multiplied out from the left."""
+    """Square roots and small whole powers are multiplied out from the left."""
     if isinstance(exponent, torch.Tensor) or abs(exponent) not in (0, 0.5, 1, 2, 3, 4):
-        raise Declined("with this exponent")
-    base = wide(x)
+        return _of_both(cf.pow, x, exponent)
+    require((dtype := torch.result_type(x, exponent)).is_floating_point)
+    base = wide(x.to(dtype))
     if abs(exponent) == 0.5:
         result = base.sqrt()
     else:
         result = math.prod([base] * int(abs(exponent)), start=torch.ones_like(base))
-    return (result.reciprocal() if exponent < 0 else result).to(x.dtype)
+    return (result.reciprocal() if exponent < 0 else result).to(dtype)
+
+
+for _name in ("fmod", "remainder", "floor_divide"):
+    _function = functools.partial(cf.combine, fn=getattr(np, _name))
+    kernel(_name, makes_floats=True)(functools.partial(_of_both, _function))
+
+
+@rewrite("div", makes_floats=True)
+def whole_quotient(left: Any, right: Any, *, rounding_mode: str) -> torch.Tensor:
+    require(
+        torch.result_type(left, right).is_floating_point and rounding_mode in ("floor", "trunc")
+    )
+    return torch.floor_divide(left, right) if rounding_mode == "floor" else (left / right).trunc()
+
+
+@rewrite("round")
+def round_to_decimals(x: torch.Tensor, *, decimals: int) -> torch.Tensor:
+    require(abs(decimals) < 39)
+    y, unit = wide(x), float(10 ** abs(decimals))
+    return ((y * unit).round() / unit if decimals > 0 else (y / unit).round() * unit).to(x.dtype)
+
+
+def _cover_ignoring_nan(name: str, extreme: Callable[..., torch.Tensor]) -> None:
+    @rewrite(name)
+    def rule(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+        return extreme(torch.where(a.isnan(), b, a), torch.where(b.isnan(), a, b))
+
+
+_cover_ignoring_nan("fmax", torch.maximum)
+_cover_ignoring_nan("fmin", torch.minimum)
+
+
+@rewrite("hardshrink_backward", "softshrink_backward")
+def shrink_backward(grad: torch.Tensor, x: torch.Tensor, bound: float) -> torch.Tensor:
+    return grad.masked_fill(x.abs() <= bound, 0)
 
 
 def _widened(*operands: Any) -> tuple[Any, ...]:

@@ -10,35 +10,43 @@ from collections.abc import Callable
 from typing import Any
 
 _MOVING = """
-    _local_scalar_dense _neg_view _reshape_alias _to_copy _unsafe_index _unsafe_view alias
-    as_strided as_strided_scatter cat channel_shuffle clone constant_pad_nd contiguous copy detach
-    diag_embed diagonal diagonal_backward diagonal_scatter embedding expand flatten flip gather
-    im2col index index_copy index_fill index_select item lift_fresh lift_fresh_copy masked_fill
-    masked_scatter masked_select narrow permute pixel_shuffle pixel_unshuffle reflection_pad1d
-    reflection_pad2d reflection_pad3d repeat replication_pad1d replication_pad2d replication_pad3d
-    reshape resize resize_as roll rot90 select select_backward select_scatter set slice
-    slice_backward slice_scatter split split_with_sizes squeeze stack t take transpose tril triu
-    unbind unfold unsafe_split unsafe_split_with_sizes unsqueeze upsample_nearest1d
-    upsample_nearest2d upsample_nearest3d view
+    _chunk_cat _local_scalar_dense _neg_view _reshape_alias _to_copy _unsafe_index
+    _unsafe_masked_index _unsafe_view _upsample_nearest_exact1d _upsample_nearest_exact2d
+    _upsample_nearest_exact3d alias as_strided as_strided_scatter block_diag cat channel_shuffle
+    clone constant_pad_nd contiguous copy detach diag_embed diagonal diagonal_backward
+    diagonal_scatter embedding expand flatten flip gather im2col index index_copy index_fill
+    index_select item lift_fresh lift_fresh_copy masked_fill masked_scatter masked_scatter_backward
+    masked_select narrow permute pixel_shuffle pixel_unshuffle reflection_pad1d reflection_pad2d
+    reflection_pad3d repeat replication_pad1d replication_pad2d replication_pad3d reshape resize
+    resize_as roll rot90 select select_backward select_scatter set slice slice_backward
+    slice_scatter split split_with_sizes squeeze stack t take transpose tril triu unbind unfold
+    unsafe_split unsafe_split_with_sizes unsqueeze upsample_nearest1d upsample_nearest2d
+    upsample_nearest3d view
+"""
+_COPIED_VIEWS = """
+    alias_copy as_strided_copy diagonal_copy expand_copy narrow_copy permute_copy
+    split_with_sizes_copy squeeze_copy t_copy transpose_copy unbind_copy unfold_copy unsqueeze_copy
+    view_copy
 """
 _FILLING = """
-    empty empty_like empty_permuted empty_strided eye fill full full_like new_empty
-    new_empty_strided new_full new_ones new_zeros ones ones_like scalar_tensor zero zeros zeros_like
+    _efficientzerotensor empty empty_like empty_permuted empty_strided eye fill full full_like
+    new_empty new_empty_strided new_full new_ones new_zeros ones ones_like randint randint_like
+    scalar_tensor zero zeros zeros_like
 """
 _SELECTING = """
-    _assert_async _assert_tensor_metadata _nested_tensor_from_mask_left_aligned
-    adaptive_max_pool2d all amax amin aminmax any argmax
-    argmin bucketize clamp clamp_max clamp_min count_nonzero eq equal ge gt hardtanh
-    hardtanh_backward is_nonzero is_same_size isin isinf isnan isneginf isposinf le logical_and
-    logical_not logical_or logical_xor lt max max_pool2d_with_indices max_pool3d_with_indices
-    maximum min minimum nan_to_num ne nonzero relu searchsorted sign signbit sgn sort threshold
-    threshold_backward topk where
+    _assert_async _assert_tensor_metadata _nested_tensor_from_mask_left_aligned adaptive_max_pool2d
+    adaptive_max_pool3d all amax amin aminmax angle any argmax argmin bucketize clamp clamp_max
+    clamp_min count_nonzero cummax cummin eq equal ge gt hardtanh hardtanh_backward heaviside
+    is_nonzero is_same_size isin isinf isnan isneginf isposinf kthvalue le logical_and logical_not
+    logical_or logical_xor lt max max_pool2d_with_indices max_pool3d_with_indices maximum median min
+    minimum nan_to_num nanmedian ne nonzero nonzero_static relu searchsorted sgn sign signbit sort
+    threshold threshold_backward topk unique_consecutive where
 """
 _ROUNDING_ONCE = """
-    abs ceil copysign floor leaky_relu leaky_relu_backward mul neg reciprocal trunc
+    abs ceil copysign floor frac leaky_relu leaky_relu_backward mul neg nextafter reciprocal trunc
 """
 
-ALWAYS = frozenset((_MOVING + _FILLING + _SELECTING + _ROUNDING_ONCE).split())
+ALWAYS = frozenset((_MOVING + _COPIED_VIEWS + _FILLING + _SELECTING + _ROUNDING_ONCE).split())
 
 
 def _unscaled(left: Any, right: Any, alpha: Any = 1, **_: Any) -> bool:
@@ -78,6 +86,7 @@ SOMETIMES: dict[str, Callable[..., bool]] = {
     "index_put": _overwriting,
     "_index_put_impl": _overwriting,
     "_unsafe_index_put": _overwriting,
+    "put": _overwriting,
     "scatter": _not_reducing,
 }
 """Exact when the predicate holds of the call's arguments."""

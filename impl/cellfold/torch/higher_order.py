@@ -14,8 +14,7 @@ from torch._higher_order_ops.flex_attention import _math_attention_inner
 from torch._higher_order_ops.scan import generic_scan
 from torch.utils._pytree import tree_map
 
-from cellfold.torch.attention import laid_out_as
-from cellfold.torch.bridge import wide
+from cellfold.torch.bridge import laid_out_as, wide
 
 
 def _cond(op: Any, test: Any, if_true: Any, if_false: Any, operands: Sequence[Any]) -> Any:
@@ -47,7 +46,7 @@ def _flex_attention(
     options: dict[str, Any],
     *buffers: Any,
 ) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-    """PyTorch's formula, but for the logarithm of the totals, which few callers ask for."""
+    """PyTorch's formula. The logarithm of the totals is found only for a caller that asks."""
     if torch.is_autocast_enabled("cpu"):
         dtype = torch.float64 if query.dtype == torch.float64 else torch.get_autocast_dtype("cpu")
         query, key, value = (x.to(dtype) for x in (query, key, value))

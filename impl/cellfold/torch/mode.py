@@ -2,40 +2,47 @@
 
 import contextlib
 import functools
-import inspect
 import warnings
 from collections.abc import Callable, Iterator
-from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import torch
 from torch._ops import HigherOrderOperator
-from torch.overrides import TorchFunctionMode, enable_reentrant_dispatch, redispatch_function
+from torch.overrides import TorchFunctionMode, redispatch_function
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from cellfold.base.errors import CellfoldError
+from cellfold.base import dtypes
+from cellfold.base.errors import CellfoldError, InvalidArgument
 from cellfold.torch import (
     attention,
     composites,
     convolution,
+    decompositions,
+    dispatch,
     elementwise,
     exact,
     higher_order,
+    indexed,
     norms,
+    optimizers,
+    origin,
     products,
+    ranges,
+    recording,
     reductions,
+    resampling,
     rules,
+    sampling,
 )
 from cellfold.torch.bridge import one_thread, placement
 from cellfold.torch.choices import PINNED
 
-_FILL_THE_RULES = attention, convolution, elementwise, norms, products, reductions
-_COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
-_AUTOCAST = torch._C.DispatchKey.AutocastCPU
+_FILL_THE_RULES = (
+    *(attention, convolution, decompositions, elementwise, indexed, norms, optimizers, products),
+    *(ranges, reductions, resampling, sampling),
+)
 _BACKWARD = torch.Tensor.backward, torch.autograd.backward, torch.autograd.grad
-_NO_DISPATCH = torch._C._disabled_torch_dispatch_impl  # of `Tensor`, `Parameter` and their like
-_enclosing_autocast: ContextVar[bool | None] = ContextVar("enclosing_autocast", default=None)
 
 
 class NotReproducible(CellfoldError):
@@ -47,15 +54,21 @@ class NotReproducibleWarning(RuntimeWarning):
 
 
 @contextlib.contextmanager
-def reproducible(*, fused: bool = False, strict: bool = False) -> Iterator[None]:
+def reproducible(
+    *, fused: bool = False, strict: bool = False, accumulator: str | None = None
+) -> Iterator[None]:
     """Run this thread's PyTorch operations on cellfold's arithmetic.
 
     A sample's result then has the same bits in any batch, with any padding that the model masks,
     on any number of threads and on any processor. `fused` chooses the profile of matrix products.
     An inexact operation that is not covered warns, once for each name in a block; with `strict` it
-    raises `NotReproducible`.
+    raises `NotReproducible`. With `accumulator="float64"`, every sum and product keeps its total in
+    float64, in the same order.
     """
-    profile = rules.fused.set(fused)
+    if accumulator is not None and dtypes.name_of(accumulator) != "float64":
+        why = f"accumulator is {accumulator!r}, not None or 'float64'"
+        raise InvalidArgument("reproducible", (), why)
+    profile, totals = rules.fused.set(fused), rules.accumulator.set(accumulator and "float64")
     try:
         with (
             placement(),
@@ -63,10 +76,12 @@ def reproducible(*, fused: bool = False, strict: bool = False) -> Iterator[None]
             composites.split_one_way(),
             _AboveAutograd(),
             _Interceptor(strict),
+            recording.above_the_block(),
         ):
             yield
     finally:
         rules.fused.reset(profile)
+        rules.accumulator.reset(totals)
 
 
 class _AboveAutograd(TorchFunctionMode):  # type: ignore[misc]
@@ -99,7 +114,6 @@ class _Operation(NamedTuple):
     """PyTorch's kernel, with any choice that it has pinned."""
     rule: rules.Rule | None
     composite: bool
-    autocasts: bool
     exact_on_integers: bool
     in_place: bool
     outs: tuple[str, ...]
@@ -113,19 +127,22 @@ def _describe(func: Any) -> _Operation:
     always = plain in exact.ALWAYS or func.namespace == "profiler"
     is_exact = (lambda *_, **__: True) if always else exact.SOMETIMES.get(plain)
     dispatched = torch._C._dispatch_has_kernel(func.name())
-    has_kernel = functools.partial(torch._C._dispatch_has_kernel_for_dispatch_key, func.name())
-    composite, pin = dispatched and has_kernel(_COMPOSITE), PINNED.get(plain)
+    composite, pin = dispatch.has_kernel(func, dispatch.COMPOSITE), PINNED.get(plain)
     return _Operation(
         name=f"{func.namespace}.{name}",
         is_exact=None if pin and composite else is_exact,  # its parts are pinned
         run=functools.partial(pin, func) if pin and dispatched else func,
-        rule=rules.RULES.get(plain),
+        rule=_rule_for(name) if plain else None,
         composite=composite,
-        autocasts=dispatched and has_kernel(_AUTOCAST),
         exact_on_integers=plain not in exact.INEXACT_ON_INTEGERS,
         in_place=in_place,
         outs=tuple(argument.name for argument in func._schema.arguments if argument.is_out),
     )
+
+
+def _rule_for(name: str) -> rules.Rule | None:
+    plain = "_foreach" if name.startswith("_foreach_") else name.removesuffix("_")
+    return rules.RULES.get(name) or rules.RULES.get(plain)
 
 
 class _Interceptor(TorchDispatchMode):  # type: ignore[misc]
@@ -135,13 +152,14 @@ class _Interceptor(TorchDispatchMode):  # type: ignore[misc]
         super().__init__()
         self._strict = strict
         self._reported: set[str] = set()
+        self._within: list[str] = []  # The operations whose rules are running, from the outermost.
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if any(kind.__torch_dispatch__ is not _NO_DISPATCH for kind in types):
-            return NotImplemented  # the subclass unwraps itself, and what it runs comes back here
+        if dispatch.unwraps_itself(types):
+            return NotImplemented
         kwargs = kwargs or {}
         if isinstance(func, HigherOrderOperator):
-            self._report(f"higher_order.{func.name()}", "")
+            self._report(f"higher_order.{func.name()}", "", _tensors(args))
             return func(*args, **kwargs)
         operation, tensors = _describe(func), _tensors((*args, *kwargs.values()))
         unusual = _unusual(tensors)
@@ -152,37 +170,44 @@ class _Interceptor(TorchDispatchMode):  # type: ignore[misc]
         if operation.is_exact and not unusual:  # It would have been exact, but for an option.
             options = (f"{name}={it!r}" for name, it in kwargs.items() if not _tensors([it]))
             why = f"with {named}" if (named := ", ".join(options)) else ""
-        if floating and operation.rule and not unusual:
+        if operation.rule and (floating or operation.rule.makes_floats) and not unusual:
+            self._within.append(operation.name)
             try:
-                return self._follow(operation, operation.rule, args, kwargs)
+                return self._follow(func, operation, operation.rule, args, kwargs)
             except rules.Declined as declined:
                 why = str(declined)
             except NotReproducible:
                 raise
             except CellfoldError as refusal:
                 why = f"({refusal})"
+            finally:
+                self._within.pop()
         if operation.composite:
-            # Autograd splits these up before they get here, but inference mode does not. Autocast
-            # then acts on the parts, unless it has acted on the whole.
-            with self, composites.suspended(False), _autocasting(not operation.autocasts):
-                return func._op_dk(_COMPOSITE, *args, **kwargs)
+            return dispatch.split(self, func, args, kwargs)
 
         if floating and func._schema.is_mutable:
-            self._report(operation.name, why)  # before anything is overwritten
+            self._report(operation.name, why, tensors)  # before anything is overwritten
             return func(*args, **kwargs)
         # A call that is simply wrong gets PyTorch's own error.
         result = (func if floating or unusual else operation.run)(*args, **kwargs)
         floating = floating or any(map(_is_floating, _tensors([result])))
         if floating or not operation.exact_on_integers:
-            self._report(operation.name, why)
+            self._report(operation.name, why, tensors + _tensors([result]))
         return result
 
-    def _follow(self, operation: _Operation, rule: rules.Rule, args: Any, kwargs: Any) -> Any:
+    def _follow(
+        self, func: Any, operation: _Operation, rule: rules.Rule, args: Any, kwargs: Any
+    ) -> Any:
+        if rule.stores:
+            with self, dispatch.autocasting(False):
+                return rule.function(func, *args, **kwargs)
         options = {name: value for name, value in kwargs.items() if name not in operation.outs}
+        if operation.outs and not _tensors(args):
+            options["dtype"] = kwargs[operation.outs[0]].dtype
         if rule.reduces and operation.outs:
             x, out = args[0], kwargs[operation.outs[0]]
             args = x.to(torch.promote_types(x.dtype, out.dtype)), *args[1:]
-        with self if rule.watched else contextlib.nullcontext(), _autocasting(False):
+        with self if rule.watched else contextlib.nullcontext(), dispatch.autocasting(False):
             result = rule.function(*args, **options)
         if operation.in_place:
             rules.require(result.shape == args[0].shape)
@@ -193,31 +218,19 @@ class _Interceptor(TorchDispatchMode):  # type: ignore[misc]
             return tuple(map(_store, map(kwargs.get, operation.outs), result))
         return result
 
-    def _report(self, name: str, why: str) -> None:
-        detail = f"{name} {why}".strip() + " is not covered, so its bits may vary"
+    def _report(self, name: str, why: str, tensors: list[torch.Tensor]) -> None:
+        if name in self._reported:
+            return
+        kinds = [str(x.dtype).removeprefix("torch.") for x in tensors]
+        facts = [f"on {' and '.join(dict.fromkeys(kinds))}"] if kinds else []
+        facts += [f"as part of {whole}" for whole in self._within[:1]] + origin.whereabouts()
+        detail = (
+            f"{name} {why}".strip() + " is not covered, so its bits may vary: " + ", ".join(facts)
+        )
         if self._strict:
             raise NotReproducible("reproducible", detail)
-        if name not in self._reported:
-            self._reported.add(name)
-            warnings.warn(detail, NotReproducibleWarning, stacklevel=_depth_of_caller())
-
-
-@contextlib.contextmanager
-def _autocasting(allowed: bool) -> Iterator[None]:
-    """A dispatch mode runs with autocast off. Give it back, if the caller had it and it is allowed.
-
-    PyTorch keeps the outermost caller's state only, so a nested call asks the enclosing one.
-    """
-    on = allowed and _enclosing_autocast.get()
-    if on is None:
-        with enable_reentrant_dispatch():
-            on = torch.is_autocast_enabled("cpu")
-    token = _enclosing_autocast.set(on)
-    try:
-        with torch._C._SetExcludeDispatchKeyGuard(_AUTOCAST, not on):
-            yield
-    finally:
-        _enclosing_autocast.reset(token)
+        self._reported.add(name)
+        warnings.warn(detail, NotReproducibleWarning, stacklevel=origin.depth_of_caller())
 
 
 def _store(out: torch.Tensor, result: torch.Tensor) -> torch.Tensor:
@@ -252,11 +265,3 @@ def _unusual(tensors: list[torch.Tensor]) -> str:
         if tensor.dtype.is_complex:
             return f"on {tensor.dtype}"
     return ""
-
-
-def _depth_of_caller() -> int:
-    """The `stacklevel` of the nearest line that is neither PyTorch's nor ours."""
-    frame, depth = inspect.currentframe(), 0
-    while frame and frame.f_globals.get("__name__", "").split(".")[0] in ("torch", "cellfold"):
-        frame, depth = frame.f_back, depth + 1
-    return depth

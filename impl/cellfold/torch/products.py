@@ -1,10 +1,12 @@
 """Matrix products. Each is one `cf.matmul`, with any scale and bias applied after the fold."""
 
+from typing import Any
+
 import torch
 
 import cellfold as cf
-from cellfold.torch.bridge import adopt, wide, widened
-from cellfold.torch.rules import Declined, fused, kernel, require
+from cellfold.torch.bridge import adopt, summable, wide
+from cellfold.torch.rules import Declined, fused, kernel, require, rewrite
 
 
 def _product(
@@ -16,7 +18,8 @@ def _product(
 ) -> torch.Tensor:
     """`left @ right * alpha + bias * beta`. As in BLAS, a bias that `beta` zeroes is not read."""
     require(right.dtype == left.dtype and (bias is None or bias.dtype == left.dtype))
-    result = adopt(cf.matmul(widened(left), widened(right), fused=fused.get()))
+    total = cf.matmul(summable(left), summable(right), fused=fused.get())
+    result = adopt(total, torch.promote_types(left.dtype, torch.float32))
     if alpha != 1:
         result *= alpha
     if bias is not None and beta != 0:
@@ -67,3 +70,10 @@ _cover_fixed_ranks(("dot", "vdot"), (), 1, 1)
 _cover_fixed_ranks(("mv",), ("addmv",), 2, 1)
 _cover_fixed_ranks(("mm",), ("addmm",), 2, 2)
 _cover_fixed_ranks(("bmm",), ("baddbmm",), 3, 3)
+
+
+@rewrite("addbmm")
+def addbmm(bias: torch.Tensor, left: torch.Tensor, right: torch.Tensor, **factors: Any) -> Any:
+    """One product, whose terms run through each matrix of the batch in turn."""
+    require(left.ndim == right.ndim == 3 and left.shape[::2] == right.shape[:2])
+    return torch.addmm(bias, left.transpose(0, 1).flatten(1), right.flatten(0, 1), **factors)

@@ -1,26 +1,21 @@
-"""Sums, means, vector norms and variances. Several axes are one fold, in row-major order."""
+"""Sums, products, means, norms and variances. Several axes are one fold, in row-major order."""
 
 import functools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
+import cellfold as cf
 from cellfold.ops.normalize import unrounded_mean, unrounded_var
 from cellfold.ops.reductions import unrounded_sum
+from cellfold.ops.scans import running_product
 from cellfold.tensor import Tensor
-from cellfold.torch.bridge import adopt, rounded, wide, widened
-from cellfold.torch.rules import Declined, kernel, require, rewrite
+from cellfold.torch.bridge import accumulator_for, adopt, borrowed, rounded, wide, widened
+from cellfold.torch.rules import kernel, require, rewrite
 
 Dims = Sequence[int] | None
-
-LONGEST_NARROW_SUM = 65_536
-"""With more terms than this, a float32 total can be wrong by whole percents."""
-
-
-def accumulator_for(extents: Iterable[int]) -> str | None:
-    return "float64" if math.prod(extents) > LONGEST_NARROW_SUM else None
 
 
 def unrounded(
@@ -51,8 +46,44 @@ def _reduce(
     return rounded(unrounded(fold, x, dims, keepdim), x.dtype)
 
 
-reduce_sum = kernel("sum", reduces=True)(functools.partial(_reduce, unrounded_sum))
-kernel("mean", reduces=True)(functools.partial(_reduce, unrounded_mean))
+_folds = functools.partial(kernel, reduces=True, makes_floats=True)
+reduce_sum = _folds("sum")(functools.partial(_reduce, unrounded_sum))
+_folds("mean")(functools.partial(_reduce, unrounded_mean))
+
+
+@_folds("prod")
+def product(x: torch.Tensor, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Any:
+    x = x.to(dtype or x.dtype)
+    require(x.is_floating_point())
+    axes = _axes(x, None if dim is None else [dim])
+    result = rounded(adopt(cf.reduce_axis(borrowed(x.double()), axes, cf.multiply, 1)), x.dtype)
+    return result.unsqueeze(dim) if keepdim and axes else result
+
+
+def _cover_scan(name: str, scan: Callable[..., Tensor]) -> None:
+    """The running total is always float64, as it is in PyTorch."""
+
+    @_folds(name)
+    def rule(x: torch.Tensor, dim: int, *, dtype: Any = None) -> torch.Tensor:
+        if not (dtype or x.dtype).is_floating_point:
+            return getattr(torch, name)(x, dim, dtype=dtype)
+        x = x.to(dtype or x.dtype)
+        line = torch.atleast_1d(x).double()
+        return rounded(adopt(scan(borrowed(line), *_axes(line, [dim]))), x.dtype).view(x.shape)
+
+
+_cover_scan("cumsum", cf.cumulative_sum)
+_cover_scan("cumprod", running_product)
+
+
+@kernel("logsumexp", reduces=True)
+def logsumexp(x: torch.Tensor, dims: Dims, keepdim: bool = False) -> torch.Tensor:
+    """With the wide total of `log_softmax`. An infinite maximum is not subtracted."""
+    terms, axes = widened(x), _axes(x, dims)
+    shift = adopt(cf.max(terms, axes, keepdims=True)).nan_to_num(math.nan, 0, 0)
+    weights = cf.exp(cf.subtract(terms, borrowed(shift)))
+    result = adopt(cf.log(cf.sum(weights, axes, keepdims=keepdim, accumulator="float64")))
+    return (result + shift.view(result.shape)).to(x.dtype)
 
 
 @rewrite("linalg_vector_norm", "norm", reduces=True)
@@ -66,7 +97,9 @@ def vector_norm(
         return (x.abs() if order else x.ne(0).to(x.dtype)).sum(dims, keepdim)
     if abs(order) == math.inf:
         return (torch.amax if order > 0 else torch.amin)(x.abs(), dims or (), keepdim)
-    raise Declined(f"of order {order}")
+    require(order > 0 or _count(x, dims))
+    total = unrounded(unrounded_sum, wide(x).abs() ** order, dims, keepdim)
+    return (total.to(wide(x).dtype) ** (1 / order)).to(x.dtype)
 
 
 def _variance(
@@ -91,3 +124,9 @@ def std(x: torch.Tensor, *args: Any, **options: Any) -> torch.Tensor:
 def var_mean(x: torch.Tensor, *args: Any, **options: Any) -> tuple[torch.Tensor, torch.Tensor]:
     variance = var(x, *args, **options)
     return variance, _reduce(unrounded_mean, x, *args).view(variance.shape)
+
+
+@rewrite("std_mean", reduces=True)
+def std_mean(x: torch.Tensor, *args: Any, **options: Any) -> tuple[torch.Tensor, torch.Tensor]:
+    deviation = std(x, *args, **options)
+    return deviation, _reduce(unrounded_mean, x, *args).view(deviation.shape)

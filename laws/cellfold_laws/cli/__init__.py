@@ -21,6 +21,7 @@ COMMANDS = {
     "judge": "judge the replies written beside such cases",
     "run": "compute a reference result from files",
     "lower": "print a function's buffer program, its memory and its proof",
+    "diff": "name the first operation at which two recorded PyTorch runs part",
 }
 
 _INTERRUPTED, _PIPE_CLOSED = 130, 141

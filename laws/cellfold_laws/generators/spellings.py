@@ -164,6 +164,11 @@ BY_ROWS: dict[str, Spelling] = {
     ),
     "scatter_add": _alike(lambda on, x, y: on.scatter_add(x, -2, np.array([2, 0, 2]), y)),
     "softmax": (lambda x, y: cf.softmax(x), lambda x, y: spec.softmax(x, -1)),
+    "log_softmax": (lambda x, y: cf.log_softmax(x), lambda x, y: spec.log_softmax(x, -1)),
+    "pow of numbers": (
+        lambda x, y: (cf.pow(x, 3), cf.pow(0.1, x)),
+        lambda x, y: (spec.pow(x, np.array(3, "f4")), spec.pow(np.array(0.1, "f4"), x)),
+    ),
     "layer_norm": _alike(lambda on, x, y: on.layer_norm(x, _WEIGHT, -_WEIGHT)),
     "rms_norm": _alike(lambda on, x, y: on.rms_norm(x, _WEIGHT)),
     "gelu": _alike(lambda on, x, y: on.gelu(x)),
@@ -227,6 +232,11 @@ ON_IMAGES: dict[str, Spelling] = {
         lambda x, y: spec.conv2d(
             x, _FILTERS[:, :1], _WEIGHT, stride=(2, 2), padding=(1, 1), groups=2
         ),
+    ),
+    "conv_transpose2d": _alike(lambda on, x, y: on.conv_transpose2d(x, _FILTERS[:2])),
+    "avg_pool2d": (
+        lambda x, y: cf.avg_pool2d(x, 2),
+        lambda x, y: spec.avg_pool2d(x, (2, 2), (2, 2)),
     ),
     "max_pool2d": (
         lambda x, y: (cf.max_pool2d(x, 2), cf.max_pool2d(x, (3, 2), stride=1, padding=1)),

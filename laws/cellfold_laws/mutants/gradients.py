@@ -3,8 +3,16 @@
 from cellfold_laws.mutants import Mutant
 
 _FILE = "cellfold/ops/gradients.py"
+_CONVOLUTION = "cellfold/ops/convolution.py"
 
 MUTANTS = [
+    Mutant(
+        "log_softmax_grad_has_a_narrow_total",
+        _FILE,
+        'accumulator="float64"',
+        "accumulator=None",
+        ("log_softmax_grad_is_its_formula",),
+    ),
     Mutant(
         "difference_multiplied_out",
         _FILE,
@@ -22,20 +30,20 @@ MUTANTS = [
     Mutant(
         "key_grad_takes_the_query_factor",
         _FILE,
-        "fused=fused), of_key)",
-        "fused=fused), of_query)",
+        "q), of_key)",
+        "q), of_query)",
         ("attention_grads_are_the_chain_rule",),
     ),
     Mutant(
         "pixel_grad_misses_its_last_window",
-        _FILE,
+        _CONVOLUTION,
         "return len(taps),",
         "return max(len(taps) - 1, min(len(taps), 1)),",
         ("conv2d_grads_are_their_folds",),
     ),
     Mutant(
         "weight_grad_ignores_groups",
-        _FILE,
+        _CONVOLUTION,
         "in_group(weight, how.groups, out, channel)",
         "channel",
         ("conv2d_grads_are_their_folds",),

@@ -4,13 +4,38 @@ from cellfold_laws.mutants import Mutant
 
 _ELEMENTS = "cellfold/ir/scalar/transcendental.py"
 _NORMALIZE = "cellfold/ops/normalize.py"
+_DOUBLES, _ROUNDED = "cellfold/ir/scalar/doubles.py", "cellfold/ir/scalar/rounded.py"
+_CORRECT = ("function_is_correctly_rounded",)
 
 MUTANTS = [
+    Mutant("hard_cases_ignored", _ROUNDED, "x, HARD_CASES[name]", "x, {}", _CORRECT),
+    Mutant(
+        "huge_angles_lose_their_place",
+        _DOUBLES,
+        "in _TURNS_PER_RADIAN)",
+        "in _TURNS_PER_RADIAN[:5])",
+        _CORRECT,
+    ),
+    Mutant("log1p_adds_one_first", _DOUBLES, "where(n == 0, x, m - 1)", "m - 1", _CORRECT),
+    Mutant(
+        "odd_powers_lose_their_sign",
+        _ROUNDED,
+        "with_sign(size, x), size",
+        "size, size",
+        ("pow_is_its_sequence",),
+    ),
+    Mutant(
+        "pow_takes_its_logarithm_in_float32",
+        _ROUNDED,
+        'doubles.log2(abs(x).astype("float64"))',
+        'correctly_rounded("log2", abs(x)).astype("float64")',
+        ("pow_is_its_sequence", "pow_error_is_bounded"),
+    ),
     Mutant(
         "exp_adds_its_terms_in_another_order",
         _ELEMENTS,
-        "1 + (rest + rest * rest * _horner(_EXP, rest))",
-        "(1 + rest) + rest * rest * _horner(_EXP, rest)",
+        "1 + (rest + rest * rest * horner(_EXP, rest))",
+        "(1 + rest) + rest * rest * horner(_EXP, rest)",
         ("function_is_its_sequence", "activation_is_its_formula"),
     ),
     Mutant(
@@ -72,8 +97,8 @@ MUTANTS = [
     Mutant(
         "softmax_shifts_by_the_whole_batch",
         _NORMALIZE,
-        "reductions.max(x, axis, keepdims=True)",
-        "reductions.max(x)",
+        "largest = reductions.max(x, axis, keepdims=True)",
+        "largest = reductions.max(x)",
         ("normalization_ignores_the_batch",),
     ),
     Mutant(

@@ -1,6 +1,7 @@
 """Obligations for `cellfold_spec.gradients`."""
 
 import functools
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,7 +9,8 @@ import numpy as np
 from hypothesis import strategies as st
 
 from cellfold.base.dtypes import FLOAT32
-from cellfold.ops import gradients
+from cellfold.ops import convolution, gradients
+from cellfold.ops.attention import Products
 from cellfold_laws.generators.operands import arrays, engine, shapes
 from cellfold_laws.generators.values import in_no_order, values
 from cellfold_laws.obligations import obligation, property_test
@@ -36,9 +38,22 @@ def _operands(draw: Draw, *each: Shape, dtypes: Any = ("float32", "float64")) ->
 def _(draw: Draw) -> bool:
     shape = draw(shapes(range(1, 4)), "shape")
     (grad, y), axis = _operands(draw, shape, shape), draw(st.integers(-1, len(shape) - 1), "axis")
+    accumulator = _one_of(draw, "accumulator", None, "float64")
     with engine(draw):
-        result = gradients.softmax_grad(grad, y, axis).numpy()
-    return spec.softmax_grad_is_its_formula(spec.softmax_grad(grad, y, axis), result)
+        result = gradients.softmax_grad(grad, y, axis, accumulator).numpy()
+    return spec.softmax_grad_is_its_formula(spec.softmax_grad(grad, y, axis, accumulator), result)
+
+
+@property_test(
+    spec.log_softmax_grad_is_its_formula, "float32; special values; every engine", _CASES
+)
+def _(draw: Draw) -> bool:
+    shape = draw(shapes(range(1, 4)), "shape")
+    grad, y = _operands(draw, shape, shape, dtypes=["float32"])
+    axis = draw(st.integers(-1, len(shape) - 1), "axis")
+    with engine(draw):
+        result = gradients.log_softmax_grad(grad, y, axis).numpy()
+    return spec.log_softmax_grad_is_its_formula(spec.log_softmax_grad(grad, y, axis), result)
 
 
 @property_test(spec.layer_norm_grads_are_their_formulas, _SCOPE, _CASES)
@@ -64,15 +79,16 @@ def _(draw: Draw) -> bool:
     mask = [None, ~np.signbit(offsets), offsets][_one_of(draw, "mask", 0, 1, 2)]
     causal, fused = draw(st.booleans(), "causal"), draw(st.booleans(), "fused")
     scale = _one_of(draw, "scale", -0.001, None)
+    how = Products(fused, _one_of(draw, "accumulator", None, "float64"))
     with engine(draw):
-        results = gradients.attention_grads(grad, q, k, v, mask, causal, scale, fused)
-    defined = spec.attention_grads(grad, (q, k, v), mask, causal, scale, fused)
+        results = gradients.attention_grads(grad, q, k, v, mask, causal, scale, how)
+    defined = spec.attention_grads(grad, (q, k, v), mask, causal, scale, *how)
     return spec.attention_grads_are_the_chain_rule(defined, [it.numpy() for it in results])
 
 
 @st.composite
 def _axis(draw: Draw) -> tuple[int, ...]:
-    """Pixels, kernel size, places, stride, padding and dilation, for rows or for columns."""
+    """Pixels, kernel size, places, stride, padding and dilation, along one axis."""
     size, stride, padding, dilation = (
         draw(st.sampled_from(options))
         for options in ((3, 2, 1), (1, 2, 3, 4), (1, 0, 4), (1, 2, 3))
@@ -82,18 +98,28 @@ def _axis(draw: Draw) -> tuple[int, ...]:
     return pixels, size, (pixels + 2 * padding - reach) // stride + 1, stride, padding, dilation
 
 
-@property_test(spec.conv2d_grads_are_their_folds, f"{_SCOPE}; strides to 4, dilations to 3", _CASES)
+def _has_few_windows(axes: Any) -> bool:
+    return math.prod(axis[2] for axis in axes) <= 150
+
+
+@property_test(
+    spec.conv2d_grads_are_their_folds,
+    f"{_SCOPE}; 1 to 3 axes; strides to 4, dilations to 3",
+    _CASES,
+)
 def _(draw: Draw) -> bool:
-    axes: Any = zip(draw(_axis(), "rows"), draw(_axis(), "columns"), strict=True)
+    rank = _one_of(draw, "axes", 2, 1, 3)
+    along = draw(st.tuples(*[_axis()] * rank).filter(_has_few_windows), "each axis")
+    axes: Any = zip(*along, strict=True)
     pixels, size, places, stride, padding, dilation = axes
     count, groups, own, outs = _one_of(draw, "channels", (2, 2, 1, 4), (1, 1, 2, 3), (1, 2, 2, 2))
     each = (count, outs, *places), (count, groups * own, *pixels), (outs, own, *size)
     grad, images, weight = _operands(draw, *each)
-    how = gradients.Sliding(stride, padding, dilation, groups, draw(st.booleans(), "fused"))
+    how = convolution.Sliding(stride, padding, dilation, groups, draw(st.booleans(), "fused"))
     with engine(draw):
-        of_images = gradients.conv2d_input_grad(grad, weight, images.shape, how)
-        of_weight = gradients.conv2d_weight_grad(grad, images, weight.shape, how)
-    defined = spec.conv2d_grads(grad, images, weight, **how._asdict())
+        of_images = convolution.spread(grad, weight, images.shape, how)
+        of_weight = convolution.weight_grad(grad, images, weight.shape, how)
+    defined = spec.conv_grads(grad, images, weight, **how._asdict())
     return spec.conv2d_grads_are_their_folds(defined, [of_images.numpy(), of_weight.numpy()])
 
 
@@ -141,9 +167,9 @@ def _(seed: int) -> Result:
 @obligation(spec.attention_grads_are_the_chain_rule, "sweep", f"{_REPEATS}, or to rank 11")
 def _(seed: int) -> Result:
     grad, *qkv = operands = _small(seed, (4, 3, 2), (4, 3, 5), (2, 4, 5), (2, 4, 2))
-    options = np.tri(3, 4, -1) > 0, False, None, False
-    defined = spec.attention_grads(grad, qkv, *options)
-    every = _repeated(defined, lambda *xs: gradients.attention_grads(*xs, *options), operands)  # type: ignore[call-arg]
+    options = np.tri(3, 4, -1) > 0, False, None
+    defined = spec.attention_grads(grad, qkv, *options, *(how := Products(False, None)))
+    every = _repeated(defined, lambda *xs: gradients.attention_grads(*xs, *options, how), operands)  # type: ignore[call-arg]
     return sweep(spec.attention_grads_are_the_chain_rule, every)  # type: ignore[arg-type]
 
 
@@ -151,14 +177,14 @@ def _(seed: int) -> Result:
 def _(seed: int) -> Result:
     grad, images = _small(seed, (6, 2, 3), (4, 4, 5))
     weight = values(seed, (6, 2, 3, 2), FLOAT32, "unit")
-    how = gradients.Sliding((2, 2), (1, 1), (1, 2), 2, False)
-    of_images, of_weight = spec.conv2d_grads(grad, images, weight, **how._asdict())
+    how = convolution.Sliding((2, 2), (1, 1), (1, 2), 2, False)
+    of_images, of_weight = spec.conv_grads(grad, images, weight, **how._asdict())
 
     def each_image(grad: Array, images: Array) -> Any:
-        return gradients.conv2d_input_grad(grad, weight, images.shape, how)
+        return convolution.spread(grad, weight, images.shape, how)
 
     long = _last_two(grad), _last_two(images)
-    summed = functools.partial(gradients.conv2d_weight_grad, *long, weight.shape, how)
+    summed = functools.partial(convolution.weight_grad, *long, weight.shape, how)
     rows = _repeated([of_images], each_image, (grad, images), [_MANY])
     none = np.empty((0, 6, 2, _LONG), FLOAT32), np.empty((0, 4, 4, 2 * _LONG), FLOAT32)
     every = [*rows, Comparison("the weight's", lambda: of_weight, summed)]

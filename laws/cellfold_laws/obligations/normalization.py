@@ -9,6 +9,7 @@ from hypothesis import strategies
 import cellfold as cf
 from cellfold.ops import normalize
 from cellfold_laws.generators.operands import engine
+from cellfold_laws.generators.values import values
 from cellfold_laws.obligations import property_test
 from cellfold_laws.obligations.transcendental import NARROW_FLOATS
 from cellfold_laws.provers.sampling import Draw
@@ -16,27 +17,22 @@ from cellfold_spec import normalization as spec
 
 _CASES = (8, 30, 500)
 _SPLIT = "compiled, on every engine"
-_SPECIAL = (0.0, -0.0, 1e-45, 3e38, -3e38, np.inf, -np.inf, np.nan)
 
 _LENGTHS = strategies.sampled_from((19, 1, 2, 67, 0))
 
 
-def _values(draw: Draw, shape: tuple[int, ...], dtype: str = "float32", special: int = 0) -> Any:
-    random = np.random.default_rng(draw(strategies.integers(0, 2**32), "seed"))
-    x = np.asarray(
-        random.normal(0.5, draw(strategies.sampled_from((1, 200, 1e-3)), "scale"), shape)
-    )
-    if special and x.size:
-        for value in draw(strategies.lists(strategies.sampled_from(_SPECIAL), max_size=special)):
-            x.flat[random.integers(x.size)] = value
-    with np.errstate(all="ignore"):
-        return x.astype(dtype)
+def _values(
+    draw: Draw, shape: tuple[int, ...], dtype: Any = "float32", special: bool = False
+) -> Any:
+    mixes = ["unit", "ordinary", "tiny", "huge"] + ["a few special"] * 2 * special
+    seed, mix = draw(strategies.integers(0, 2**32), "seed"), draw(strategies.sampled_from(mixes))
+    return values(seed, shape, np.dtype(dtype), mix)
 
 
 def _batch(draw: Draw, dtypes: tuple[str, ...]) -> Any:
     outer = draw(strategies.sampled_from(((3,), (), (2, 1, 3), (0,))), "batch")
     dtype = draw(strategies.sampled_from(dtypes), "dtype")
-    return _values(draw, (*outer, draw(_LENGTHS, "length")), dtype, special=2)
+    return _values(draw, (*outer, draw(_LENGTHS, "length")), dtype, special=True)
 
 
 def _axis(draw: Draw, x: Any) -> Any:
@@ -61,7 +57,7 @@ def _(draw: Draw) -> bool:
 
 @property_test(spec.softmax_is_a_distribution, "compiled; float32 rows to 67", cases=_CASES)
 def _(draw: Draw) -> bool:
-    row = _values(draw, (draw(_LENGTHS, "length"),), special=2)
+    row = _values(draw, (draw(_LENGTHS, "length"),), special=True)
     return spec.softmax_is_a_distribution(row, cf.softmax(row).numpy())
 
 
@@ -71,6 +67,13 @@ def _(draw: Draw) -> bool:
     places = draw(strategies.lists(strategies.integers(0, row.size), min_size=1, max_size=40), "at")
     padded = np.insert(row, places, -np.inf)
     return spec.softmax_ignores_padding(padded, cf.softmax(padded).numpy(), cf.softmax(row).numpy())
+
+
+@property_test(spec.log_softmax_is_accurate, "compiled; float32 rows to 50,257", cases=(4, 12, 200))
+def _(draw: Draw) -> bool:
+    row = _values(draw, (draw(strategies.sampled_from((50_257, 19, 1)), "length"),))
+    row[0] += draw(strategies.sampled_from((16, 0)), "lead of the first")
+    return spec.log_softmax_is_accurate(row, cf.log_softmax(row).numpy())
 
 
 @property_test(spec.layer_norm_is_its_formula, f"{_SPLIT}; every float dtype", cases=_CASES)
@@ -90,7 +93,7 @@ def _(draw: Draw) -> bool:
 def _(draw: Draw) -> bool:
     x = _batch(draw, (*NARROW_FLOATS, "float64"))
     axis = _axis(draw, x)
-    centre, spread, *parts = (_values(draw, (x.shape[axis],), x.dtype, 1) for _ in range(4))
+    centre, spread, *parts = (_values(draw, (x.shape[axis],), x.dtype, True) for _ in range(4))
     weight, bias = (None if draw(strategies.booleans(), "left out") else it for it in parts)
     with engine(draw):
         result = normalize.batch_norm(x, axis, centre, abs(spread), weight, bias, 1e-5).numpy()
@@ -110,7 +113,7 @@ def _(draw: Draw) -> bool:
 @property_test(spec.normalization_ignores_the_batch, f"{_SPLIT}; to 70 rows", cases=_CASES)
 def _(draw: Draw) -> bool:
     count = draw(strategies.integers(2, 70), "rows")
-    x = _values(draw, (count, draw(_LENGTHS, "length")), special=3)
+    x = _values(draw, (count, draw(_LENGTHS, "length")), special=True)
     row = draw(strategies.integers(0, count - 1), "row")
     for function in functools.partial(cf.mean, axis=-1), cf.softmax, cf.layer_norm:
         with engine(draw):

@@ -2,13 +2,19 @@
 
 from typing import Any
 
+import numpy as np
+from hypothesis import strategies as st
+
 from cellfold.base.errors import CellfoldError
+from cellfold.ops.scans import running_product
 from cellfold.plan.along_axis import plan_cumulative_sum
 from cellfold_laws.generators import along_axis_calls
-from cellfold_laws.obligations import z3_proof
-from cellfold_laws.obligations.common.call_tests import sample_outcomes
+from cellfold_laws.generators.operands import arrays, shapes
+from cellfold_laws.obligations import property_test, z3_proof
+from cellfold_laws.obligations.common.call_tests import FEW, sample_outcomes
 from cellfold_laws.obligations.common.plan_proofs import SCOPE, Facts, any_shape, prove_outcomes
 from cellfold_laws.provers.claims import Given
+from cellfold_laws.provers.sampling import Draw
 from cellfold_spec import scans as spec
 from cellfold_spec.shapes import Shape
 
@@ -37,3 +43,10 @@ def _(given: Given, rank: int) -> Any:
     except CellfoldError:
         scanned = None
     return spec.cumulative_sum_axis(**facts, scanned=scanned)
+
+
+@property_test(spec.running_product_is_each_product, "float32 and float64; special values", FEW)
+def _(draw: Draw) -> bool:
+    shape, dtype = draw(shapes(range(1, 4), 60)), np.dtype(draw(st.sampled_from(["f8", "f4"])))
+    x, axis = draw(arrays(shape, dtype), "operand"), draw(st.integers(0, len(shape) - 1), "axis")
+    return spec.running_product_is_each_product(x, axis, running_product(x, axis).numpy())

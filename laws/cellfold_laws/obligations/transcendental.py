@@ -1,7 +1,7 @@
-"""Evidence for the laws of exp, tanh, erf and the activations."""
+"""Evidence for the laws of the elementary functions and the activations."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,13 @@ from hypothesis import strategies
 
 import cellfold as cf
 from cellfold.ir.scalar import trace
+from cellfold.ir.scalar.hard_cases import HARD_CASES
+from cellfold.ops.transcendental import correctly_rounded
 from cellfold_laws.obligations import Law, obligation, property_test
 from cellfold_laws.provers import expressions
 from cellfold_laws.provers.claims import Result
 from cellfold_laws.provers.sampling import Draw
+from cellfold_spec import elementary
 from cellfold_spec import transcendental as spec
 from cellfold_spec.law import NotApplicable
 
@@ -26,7 +29,7 @@ _SEAMS = np.array([0, 0.625, 1, 1.4142135, 4, 10, 20, 87.33655, 88.72284, 89, 10
 def shipped(name: str) -> Callable[[Any], cf.Tensor]:
     if name == "gelu_tanh":
         return functools.partial(cf.gelu, approximate="tanh")
-    return getattr(cf, name)  # type: ignore[no-any-return]
+    return getattr(cf, name, functools.partial(correctly_rounded, name))
 
 
 def arguments(draw: Draw, *, nan: bool = True) -> np.ndarray:
@@ -105,3 +108,68 @@ for _law, _name in (
     obligation(_law, "z3", f"the traced expression of {_name}; every float32")(
         functools.partial(_prove, _law, _name)
     )
+
+
+_CHUNK = 1 << 14
+_STEPS = (1_000_003, 65_521, 1)
+
+
+def _floats(name: str, step: int) -> Iterator[np.ndarray]:
+    """The float32s whose bits are a multiple of `step`, after the seams and the hard cases."""
+    hard = np.array(list(HARD_CASES.get(name, ())), np.uint32).view("f4")
+    notable = np.concatenate([_SEAMS, hard, np.ldexp(np.float32(1), np.arange(-149, 128))])
+    yield np.concatenate([notable, -notable, np.array([-150, np.nan], "f4")])
+    for start in range(0, 2**32, _CHUNK * step):
+        yield np.arange(start, min(start + _CHUNK * step, 2**32), step, dtype="u4").view("f4")
+
+
+@cf.context(engine="inline")
+def sweep(law: Law, names: Sequence[str], seed: int, step: int) -> Result:
+    count = 0
+    for name in names:
+        function = shipped(name)
+        for x in _floats(name, step):
+            if not law(name, x, result := function(x).numpy()):
+                at = next(n for n in range(x.size) if not law(name, x[n, None], result[n, None]))
+                return Result("refuted", f"{name}({x[at]!s}) gives {result[at]!s}")
+            count += x.size
+    return Result("tested", f"{count} cases")
+
+
+for _law, _swept in (
+    (spec.function_is_its_sequence, tuple(spec.FUNCTIONS)),
+    (spec.activation_is_its_formula, tuple(spec.ACTIVATIONS)),
+    (elementary.function_is_correctly_rounded, elementary.NAMES),
+):
+    _scope = "one float32 in every {step}, powers of two, special values and hard cases"
+    obligation(_law, "sweep", f"compiled; {', '.join(_swept)}; {_scope}", step=_STEPS)(
+        functools.partial(sweep, _law, _swept)
+    )
+
+
+def _powers(draw: Draw) -> tuple[np.ndarray, np.ndarray]:
+    """Every pair of special values, exact ties, any bits, and powers from all over the range."""
+    random = np.random.default_rng(draw(strategies.integers(0, 2**32), "seed"))
+    special = np.array([0, 1e-45, 0.5, 1, 2, 3, 4097, 4099, 2**24 - 1, 3e38, np.inf, np.nan], "f4")
+    grid = np.meshgrid(*[np.concatenate([special, -special])] * 2)
+    words = random.integers(0, 2**32, (2, 100), np.uint32).view("f4")
+    bases = np.exp2(random.normal(0, 1, 600) * random.choice([1e-5, 1, 20], 600))
+    spread = np.array([bases, random.uniform(-152, 130, 600) / np.log2(bases)], "f4")
+    a, b = np.concatenate([np.reshape(grid, (2, -1)), words, spread], 1)
+    return a, b
+
+
+_PAIRS = "compiled; float32; special values, ties, random bits, and results of every size"
+
+
+@property_test(elementary.pow_is_its_sequence, _PAIRS, cases=_CASES)
+def _(draw: Draw) -> bool:
+    a, b = _powers(draw)
+    return elementary.pow_is_its_sequence(a, b, cf.pow(a, b).numpy())
+
+
+@property_test(elementary.pow_error_is_bounded, _PAIRS, cases=_CASES)
+def _(draw: Draw) -> bool:
+    a, b = _powers(draw)
+    a, b = (x[(a > 0) & (b == b)] for x in (a, b))
+    return elementary.pow_error_is_bounded(a, b, cf.pow(a, b).numpy())

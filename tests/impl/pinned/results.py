@@ -191,3 +191,17 @@ cf.{argmax; argmin}({wide; p, 0; q, 1, keepdims=True; cube, (2, 0); nocols, 1})
 cf.take({p; cube}, [[1, -1], [0, 1]], {None; 0; -1})
 cf.scatter_add({row, 0, [5, 0, 5, 5], bias; a, 0, [3, 3, 0, 3], b; a, 1, [[1, 1, 0], [2, 2, 2]], b})
 """
+
+OF_MODELS = """
+cf.{log; log2; log1p; exp2; expm1; sin; cos}({p; far})
+cf.pow({p, q; far, 3; 10000, wide})
+cf.log_softmax({wide; far, 0; p; nocols; far, accumulator=None})
+cf.{softmax(wide, accumulator="float64"); attention(wide, wide, far, accumulator="float64")}
+cf.conv1d(cube, cf.reshape(kernel, (6, 4, 3)), stride=2, padding=1)
+cf.conv3d(image, cf.reshape(kernel, (2, 2, 3, 2, 3)), padding=(1, 0, 1), fused=True)
+cf.conv_transpose1d(a, kernel[:, :, 0], row[:3], stride=2, output_padding=1)
+cf.conv_transpose2d(image, kernel[:3], stride=(1, 2), padding=1, dilation=(2, 1), groups={1; 3})
+cf.conv_transpose3d(image, cf.reshape(kernel, (2, 2, 3, 2, 3)), stride=2)
+cf.{max_pool1d; avg_pool1d; avg_pool2d}(image[0], 3, stride=2, padding=1)
+cf.{max_pool3d; avg_pool3d}(image, (2, 3, 3), stride=2, padding=1)
+"""

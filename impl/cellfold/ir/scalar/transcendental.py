@@ -26,7 +26,7 @@ _ROUNDER = 0x4B400000
 _SIGN, _ONE = 0x80000000, 0x3F800000
 
 
-def _horner(coefficients: Sequence[float], x: Scalar) -> Scalar:
+def horner(coefficients: Sequence[float], x: Scalar) -> Scalar:
     total = x * coefficients[-1] + coefficients[-2]
     for coefficient in reversed(coefficients[:-2]):
         total = total * x + coefficient
@@ -38,7 +38,7 @@ def _split_exp(x: Scalar) -> tuple[Scalar, Scalar]:
     shifted = x * 1.442695 + 1.5 * 2**23
     n = shifted - 1.5 * 2**23
     rest = (x - n * 0.693359375) - n * -0.00021219444
-    return 1 + (rest + rest * rest * _horner(_EXP, rest)), shifted.view("int32") - _ROUNDER
+    return 1 + (rest + rest * rest * horner(_EXP, rest)), shifted.view("int32") - _ROUNDER
 
 
 def _scale(x: Scalar, n: Scalar) -> Scalar:
@@ -46,7 +46,7 @@ def _scale(x: Scalar, n: Scalar) -> Scalar:
     return (x.view("int32") + (n << 23)).view("float32")
 
 
-def _with_sign(size: Scalar, x: Scalar) -> Scalar:
+def with_sign(size: Scalar, x: Scalar) -> Scalar:
     return size * ((x.view("uint32") & _SIGN) | _ONE).view("float32")
 
 
@@ -62,16 +62,16 @@ def exp(x: Scalar) -> Scalar:
 def tanh(x: Scalar) -> Scalar:
     size = abs(x)
     square = size * size
-    small = size + size * (square * _horner(_TANH, square))
+    small = size + size * (square * horner(_TANH, square))
     large = 1 - 2 / (_scale(*_split_exp(where(size < 10, size, 10) * 2)) + 1)
-    return _with_sign(where(size >= 0.625, large, small), x)
+    return with_sign(where(size >= 0.625, large, small), x)
 
 
 def erf(x: Scalar) -> Scalar:
     size = abs(x)
-    small = size + size * _horner(_ERF, size * size)
-    large = 1 - _scale(*_split_exp(_horner(_LOG_ERFC, where(size < 4, size, 4) - 1)))
-    return _with_sign(where(size >= 1, large, small), x)
+    small = size + size * horner(_ERF, size * size)
+    large = 1 - _scale(*_split_exp(horner(_LOG_ERFC, where(size < 4, size, 4) - 1)))
+    return with_sign(where(size >= 1, large, small), x)
 
 
 def sigmoid(x: Scalar) -> Scalar:

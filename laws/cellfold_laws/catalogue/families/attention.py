@@ -33,6 +33,7 @@ def _attention(pick: Pick, shape: Shape) -> Call:
         causal=pick.among([True, False]),
         scale=pick.among([-0.001, None, 0.0003]),
         fused=pick.among([False, True]),
+        accumulator=pick.among([None, "float64"]),
     )
 
 

@@ -28,7 +28,12 @@ def _var(pick: Pick, shape: Shape) -> Call:
 
 @from_rank(1)
 def _softmax(pick: Pick, shape: Shape) -> Call:
-    return plain("softmax", shape, axis=pick.axis(shape))
+    return plain("softmax", shape, axis=pick.axis(shape), accumulator=pick.accumulator())
+
+
+@from_rank(1)
+def _log_softmax(pick: Pick, shape: Shape) -> Call:
+    return plain("log_softmax", shape, axis=pick.axis(shape), accumulator=pick.accumulator())
 
 
 def _options(pick: Pick) -> dict[str, Any]:
@@ -94,6 +99,30 @@ ROWS = [
         (dtypes.FLOAT32, *dtypes.HALVES),
         "With `e = exp(t - max(t))`: `e / sum(e)`",
         laws=["softmax_*", _BATCH],
+    ),
+    Row(
+        "log_softmax",
+        _log_softmax,
+        (dtypes.FLOAT32, *dtypes.HALVES),
+        "With `s = t - max(t)`: `s - log(sum(exp(s)))`, in the accumulator's dtype from the sum on",
+        bits_law=spec.log_softmax_is_its_formula,
+        laws=["log_softmax_is_accurate"],
+        mutants=[
+            Mutant(
+                "log_softmax_rounds_its_logarithm",
+                _FILE,
+                "(gap - logarithm)",
+                '(gap - logarithm.astype("float32").astype(gap.dtype))',
+                ("log_softmax_is_its_formula",),
+            ),
+            Mutant(
+                "log_softmax_has_a_narrow_total",
+                _FILE,
+                'str | None = "float64"',
+                "str | None = None",
+                ("log_softmax_is_accurate",),
+            ),
+        ],
     ),
     Row(
         "layer_norm",
