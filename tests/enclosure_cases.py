@@ -37,7 +37,7 @@ def rotary(x):
 def written_in_place(x):
     y = torch.zeros_like(x)
     y[:, 1:] = x[:, :-1] * 3
-    y.T[::2].add_(x.T[::2]).relu_()
+    y.T[::2].add_(x.T[::2]).neg_()
     y[0] += 1
     return y
 
@@ -120,7 +120,7 @@ TWO_ROWS = {
     "addcmul": lambda x, y: x.addcmul(x, y, value=0.5),
     "kl_div": lambda x, y: F.kl_div(x.log_softmax(1), y.softmax(1), reduction="batchmean"),
     "logistic_loss": lambda x, y: F.binary_cross_entropy_with_logits(x, y.sigmoid()),
-    "scatter_add": lambda x, y: x.scatter_add(1, COLUMNS, y),
+    "scatter_add": lambda x, y: x.scatter_add(1, COLUMNS, y[:, :4]),
     "scatter_max": lambda x, y: x.scatter_reduce(1, COLUMNS, y[:, :4], "amax", include_self=False),
     "scatter_mean": lambda x, y: x.scatter_reduce(1, COLUMNS, y[:, :4], "mean"),
     "index_add": lambda x, y: x.index_add(0, PLACES[:3], y),

@@ -162,7 +162,7 @@ def _indexing(m: Machine) -> Results:
 
 @kernels(laws.enclosure_of_integers, "8 to 64 bits, at their limits", 30)
 def _integers(m: Machine) -> Results:
-    bits, result_bits = m.random.choice([(8, 8), (8, 32), (32, 32), (32, 64), (64, 64)])
+    bits, result_bits = m.random.choice([(8, 8), (8, 32), (32, 32), (30, 64), (64, 64)])
     least, most = -(2 ** (bits - 1)), 2 ** (bits - 1) - 1
     a, b = (
         [m.random.choice([least, most, m.random.randint(least, most)]) for _ in range(9)]

@@ -22,6 +22,8 @@ class _Keys(NamedTuple):
 def _softmax(m: Machine) -> Results:
     how, wide, count = m.how, m.how.wide, m.random.choice([1, 2, 5, 24])
     scores, values = m.values(count, ["rough", "grid", "offset", "equal"]), m.values(count)
+    offset = m.random.choice([0, 0, 3000])
+    scores = [how.stored.narrow(it + offset) for it in scores]
     scores = [m.random.choice([it] * 6 + [-math.inf, -200.0]) for it in scores[1:]] + scores[:1]
     scores = sorted(scores) if m.toss() else scores
     base_two, factor = m.toss(), wide.narrow(LOG2_E)

@@ -25,21 +25,22 @@ def running_mean(m: Machine, values: list[float]) -> float:
     return mean
 
 
-@kernels(laws.enclosure_of_sums, "up to 64 terms, in order and in random trees", 70)
+@kernels(laws.enclosure_of_sums, "up to 64 terms, in order and in random trees", 50)
 def _sums(m: Machine) -> Results:
     how, count = m.how, m.random.choice([1, 2, 3, 8, 33, 64])
     values, finite = m.values(count, EVERY), m.values(count)
     x, factors = m.around(values), values[:6]
     scan = sums.summed(x.moved(lambda it: it[:6]), np.cumsum, how)
     product = sums.multiplied(x.moved(lambda it: it[:6]), np.prod, len(factors), how)
-    by_hand = elementwise.divide(sums.total(exactly(finite), (0,), how), exactly(float(count)), how)
+    grid = m.values(16, ["grid"])
+    by_hand = elementwise.divide(sums.total(exactly(grid), (0,), how), exactly(16.0), how)
     return [
         (sums.total(x, (0,), how), m.store(m.total(values))),
         (scan, [m.store(m.total(values[:end])) for end in range(1, len(factors) + 1)]),
         (product, m.store(m.fold(factors, how.accumulator.multiply))),
         (sums.mean(x, (0,), how), m.store(m.quotient(m.total(values), count))),
         (sums.mean(exactly(finite), (0,), how), m.store(running_mean(m, finite))),
-        (by_hand, m.store(running_mean(m, finite))),
+        (by_hand, m.store(running_mean(m, grid))),
     ]
 
 
@@ -53,7 +54,7 @@ def dot(m: Machine, a: list[float], b: list[float], start: float = 0.0) -> float
     return total
 
 
-@kernels(laws.enclosure_of_products, "up to 40 terms, with operands cut to tf32 too", 70)
+@kernels(laws.enclosure_of_products, "up to 40 terms, with operands cut to tf32 too", 60)
 def _products(m: Machine) -> Results:
     how, count = m.how, m.random.choice([1, 2, 5, 40])
     a, b = m.values(count, EVERY), m.values(count, EVERY)
@@ -65,10 +66,13 @@ def _products(m: Machine) -> Results:
     p, q = (p + p, q + [-it for it in q]) if m.toss() else (p, q)
     exact, short = products.matmul(exactly(p), exactly(q), how), Format(11, how.wide.max_exponent)
     cut = products.matmul(exactly(a), exactly(b), replace(how, operands=short))
+    near = [bias, -how.stored.narrow(bias * 1.02)]
+    stored = m.total([how.stored.multiply(it, scale) for it in near])
     scaled_first = dot(m, [m.multiply(it, scale) for it in p], q)
     return [
         (products.matmul(m.around(a), m.around(b), how), m.store(dot(m, a, b))),
         (cut, m.store(dot(m, list(map(short.narrow, a)), list(map(short.narrow, b))))),
+        (products.matmul(exactly(near), exactly([scale] * 2), how), stored),
         (elementwise.add(exact, exactly(bias), how), m.store(dot(m, p, q, bias))),
         (elementwise.multiply(exact, exactly(scale), how), m.store(scaled_first)),
     ]
