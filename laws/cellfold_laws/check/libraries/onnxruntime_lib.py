@@ -33,10 +33,12 @@ class Adapter(Library):
         return (*_PLAIN, *super().operations(), *KERNELS)
 
     def kernel(self, op: str) -> Callable[..., Any]:
-        def build(*names: str) -> Any:
-            return KERNELS[op](self.node, *names)
+        def run(*operands: Any) -> Any:
+            if op == "scatter_add" and operands[0].dtype == np.float16:  # It says so only when run.
+                raise NotImplementedError("it has no kernel for this dtype")
+            return self._run(lambda *names: KERNELS[op](self.node, *names), operands, opset=23)
 
-        return lambda *operands: self._run(build, operands, opset=23)
+        return run
 
     def use(self, device: str) -> None:
         self.provider = f"{device.upper()}ExecutionProvider"

@@ -90,7 +90,7 @@ STYLES: dict[str, Callable[[Canvas], Array]] = {
     "positive": lambda c: c.integers(4) * c.unit / 2,
     "negative": lambda c: c.integers(8) * c.unit / -2,
     "sparse": lambda c: c.few() * c.grid(),
-    "peaks": lambda c: np.where(c.few(), 0.0, -256.0),
+    "peaks": lambda c: np.where(c.few(), 0.0, -32.0 if c.cramped else -256.0),
     "peak rows": lambda c: np.where(c.few(whole_rows=True), 0.0, -256.0),
     "far apart": lambda c: c.signs() * 8,
     "rising": lambda c: np.floor(c.places * 64 / c.extent) / 4 + c.integers(2) - 8,
