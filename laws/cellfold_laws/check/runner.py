@@ -150,8 +150,8 @@ class _SuiteRun:
             if reason.how == INVALID and probe.law in _MAY_BE_INVALID:
                 self.report.coverage[self.key].tell(probe.tells)
             return None
-        if case.expected and self.pace.strict:  # Enclosing may take longer than the target does.
-            self.pace.spent += time.monotonic() - start
+        if isinstance(self.pace, PaceOfAnyKernel):
+            self.pace.charge(time.monotonic() - start)
         for symptom, law in _COSTLY_LAWS.items():
             id_ = finding_id(*self.key, law)
             if self.report.expects(id_) and self.xfails.foresees(id_, symptom, case):

@@ -11,7 +11,6 @@ from cellfold_laws.check.formats import Array
 from cellfold_laws.check.operations_and_laws import LAWS, within
 from cellfold_laws.check.probes.probe import Kind, Probe
 
-_OPENING = ("cells_are_exact", "result_is_enclosed")
 _ROUNDS = 5
 _BATCH = 32
 #: Seconds for one product, at worst: in a library's compiled loops, and in anything else.
@@ -23,6 +22,8 @@ _EACH_LAW, _EACH_KIND = 3, 2
 _HUGE, _FAST = 2**25 + 2**23, 2e9
 #: However steady the times, this many seconds of a call may grow with its size.
 _LEAST_GROWING = 0.02
+#: A default budget is for the target, and counts only this share of the time to make its cases.
+_MAKING = 1 / 5
 
 
 class Pace:
@@ -36,9 +37,6 @@ class Pace:
     A few cases of each law and kind of fault may overrun `seconds`. If it is `strict`, only those
     about stable bits may: they come last, and pay for starting more processes.
     """
-
-    #: The share of the time-out that a kind's only case may be foreseen to take.
-    longest = 1 / 4
 
     def __init__(self, seconds: float, timeout: float, *, compiled: bool, strict: bool) -> None:
         self.seconds, self.timeout, self.strict = seconds, timeout, strict
@@ -99,15 +97,23 @@ class Pace:
         """Whether a case that its law or kind lacks may run late. `queued` seconds come first."""
         return not self.strict or LAWS[probe.law].level != "correct" or self.spent < self.seconds
 
+    def longest(self, queued: float) -> float:
+        """The seconds that a kind's only case may be foreseen to take."""
+        return self.timeout / 4
+
     def is_too_long(self, probe: Probe) -> bool:
         """Whether it would come near the time-out, whatever the budget."""
         return self.foresee(probe) > max(self.timeout / 4, 2 * self.typical)
+
+    def opening(self, plan: Sequence[Probe]) -> Sequence[Probe]:
+        """What is run before anything has been timed."""
+        return sorted(plan, key=lambda p: (p.law != "cells_are_exact", math.prod(p.size)))[:2]
 
     def batches(self, plan: Sequence[Probe]) -> Iterator[list[Probe]]:
         """Each round admits dearer probes than the last, and may use half of the time left."""
         given: Counter[str] = Counter()
         told: Counter[Kind] = Counter()
-        opening = sorted(plan, key=lambda p: (p.law not in _OPENING, math.prod(p.size)))[:2]
+        opening = self.opening(plan)
         yield from ([probe] for probe in opening)
         waiting = [probe for probe in plan if not any(probe is early for early in opening)]
         behind: list[Probe] = []
@@ -123,7 +129,7 @@ class Pace:
                 rarest = min((told[kind] for kind in probe.tells), default=_EACH_KIND)
                 owed = given[probe.law] < _EACH_LAW or rarest < _EACH_KIND
                 owed &= self.owes(probe, foreseen)
-                most = allowance if rarest else max(allowance, self.timeout * self.longest)
+                most = allowance if rarest else max(allowance, self.longest(foreseen))
                 if self.spent + foreseen * self.strict >= limit and not owed:
                     (waiting if last else behind).append(probe)
                 elif (seconds := self.foresee(probe)) > most:
@@ -148,11 +154,21 @@ class PaceOfAnyKernel(Pace):
     So no worst rate caps a cost. The least time seen is taken for an overhead, which does not grow.
     """
 
-    longest = 1 / 2
-
     def __init__(self, seconds: float, timeout: float, level: str, *, strict: bool) -> None:
         super().__init__(seconds, timeout, compiled=False, strict=strict)
         self.level = level
+
+    def opening(self, plan: Sequence[Probe]) -> Sequence[Probe]:
+        return plan[:2]
+
+    def longest(self, queued: float) -> float:
+        return min(
+            self.timeout / 2, self.seconds - self.spent - queued if self.strict else math.inf
+        )
+
+    def charge(self, seconds: float) -> None:
+        """For making a case, which may take longer than the target does."""
+        self.spent += seconds if self.strict else seconds * _MAKING
 
     def foresee(self, probe: Probe) -> float:
         if not self.timed:
@@ -167,5 +183,5 @@ class PaceOfAnyKernel(Pace):
 
     def owes(self, probe: Probe, queued: float) -> bool:
         if self.strict:
-            return self.spent + queued < self.seconds
+            return self.spent + queued + self.foresee(probe) < self.seconds
         return within(LAWS[probe.law].level, self.level)

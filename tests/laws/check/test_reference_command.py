@@ -16,7 +16,10 @@ import torch
 from cellfold_laws import assert_conforms
 from cellfold_laws.check import CheckError, api, check, runner
 from cellfold_laws.check.files import casefile
+from cellfold_laws.check.libraries import onnx_kernels, torch_lib
+from cellfold_laws.check.operations_and_laws import REFERENCED
 from cellfold_laws.check.options import Options
+from cellfold_laws.check.problems import standard
 from laws.check import in_process, problems
 
 SAMPLES = Path(__file__).parents[2] / "samples"
@@ -297,7 +300,7 @@ def test_a_slow_kernel_keeps_to_its_budget_and_its_time_out(monkeypatch, per_cal
     assert check(problems.softmax, **flags, budget=10).verdict == "inconclusive"
     assert sum(taken) < 13
     assert check(problems.softmax, **flags, budget=60, timeout=60).verdict == "passed"
-    assert max(taken) < 30
+    assert max(taken) < 60
 
 
 @pytest.mark.usefixtures("here")
@@ -323,6 +326,40 @@ def test_gradients_of_a_module_and_of_its_parameters():
 def test_levels(kernel, level):
     flags = {"inputs": problems.matrix, "level": "invariant", "effort": "quick"}
     assert check(kernel, reference=lambda x: x * 3 / 7, **flags).level == level
+
+
+@pytest.mark.usefixtures("here")
+def test_a_maker_with_no_sizes_and_a_module_that_is_built():
+    assert sent(torch.nn.LayerNorm(6).eval(), lambda: torch.randn(3, 6))
+    calls = sent(torch.nn.Linear(48, 5), lambda rows=4, width=48: torch.randn(rows, width))
+    assert {x.shape[1] for (x,) in calls} == {48}
+
+
+def test_each_library_has_a_kernel_only_where_there_is_a_reference():
+    names = {name.removeprefix("compiled_") for name in REFERENCED}
+    page = (SAMPLES.parents[1] / "docs" / "checker-reference.md").read_text()
+    assert set(standard.STANDARD) == names >= set(onnx_kernels.KERNELS)
+    assert [name for name in names if f"`{name}`" not in page] == []
+
+
+@pytest.mark.usefixtures("here")
+@pytest.mark.parametrize(
+    ("library", "op"),
+    [("torch", "avg_pool2d"), ("jax", "conv_transpose2d"), ("onnxruntime", "topk")],
+)
+def test_a_library_is_held_to_a_reference(cellfold, library, op):
+    pytest.importorskip(library)
+    flags = "--dtype=float32", "--effort=quick", "--max-shapes=2"
+    outcome = cellfold("check", library, "--op", op, *flags)
+    assert (outcome.code, outcome.report["cases"] > 20) == (0, True)
+
+
+@pytest.mark.usefixtures("here")
+def test_a_finding_in_a_library_replays(cellfold, monkeypatch):
+    monkeypatch.setattr(torch_lib.Adapter, "kernel", lambda self, op: torch.relu)
+    outcome = cellfold("check", "torch", "--op=gelu", "--dtype=bfloat16", "--fail-fast")
+    assert cellfold("replay", outcome.report["findings"][0]["case"], "torch").code == 1
+    assert cellfold("replay", outcome.report["findings"][0]["case"], "numpy").code == 2
 
 
 def of_an_example(examples, name, kernel):

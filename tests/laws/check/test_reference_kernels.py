@@ -33,7 +33,15 @@ def checked(kernel, problem, **flags):
     return check(kernel, reference=reference, inputs=maker, budget=600, **flags)
 
 
-@pytest.mark.parametrize("name", WRONG)
+def sampled(names, first=0):
+    """Without --slow: that many from the start, and every third of the others."""
+    return [
+        pytest.param(name, marks=[pytest.mark.slow] * bool(i >= first and i % 3))
+        for i, name in enumerate(names)
+    ]
+
+
+@pytest.mark.parametrize("name", sampled(WRONG, 14))
 def test_a_wrong_kernel_is_caught_by_its_law(name, request, tmp_path):
     problem, law, flags = WRONG[name]
     kernel = getattr(wrong_for_references, name)
@@ -46,16 +54,15 @@ def test_a_wrong_kernel_is_caught_by_its_law(name, request, tmp_path):
     report = checked(kernel, problem, fail_fast=True, save_dir=tmp_path, **flags)
     assert report.verdict == "refuted"
     finding = report.findings[0]
-    print(finding.message)
-    assert finding.law == law
+    assert finding.law == law, finding.message
     assert law in [again.law for again in replay(finding.path, kernel).findings]
 
 
-@pytest.mark.parametrize("name", RIGHT)
+@pytest.mark.parametrize("name", sampled(RIGHT))
 @pytest.mark.usefixtures("here")
 def test_a_right_kernel_passes(name, tmp_path):
     problem, flags = RIGHT[name]
-    kernel, dtype = getattr(right_for_references, name), DTYPES[list(RIGHT).index(name) % 3]
+    kernel, dtype = getattr(right_for_references, name), DTYPES[list(RIGHT).index(name) // 3 % 3]
     report = checked(kernel, problem, dtype=dtype, effort="quick", save_dir=tmp_path, **flags)
     assert [finding.message for finding in report.findings] == []
     assert report.gaps("correct") == []

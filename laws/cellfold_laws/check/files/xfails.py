@@ -57,11 +57,11 @@ def _state(id_: str, report: Report) -> str:
     return _PASSES if checked else "not checked"
 
 
-def _why_not_an_id(text: str, report: Report) -> str | None:
+def _why_not_an_id(text: str, reference: str | None = None) -> str | None:
     """A kernel that has a reference goes by its own name, and kernels may share a file."""
     if len(parts := text.split("/")) != 3:
         return "not an id, which reads OP/DTYPE/LAW"
-    ops = parts[:1] if report.options.reference else (*OPERATIONS, *REFERENCED)
+    ops = parts[:1] if reference else (*OPERATIONS, *REFERENCED)
     for part, known in zip(parts, (ops, TENSOR_DTYPES, LAWS), strict=True):
         if part not in known:
             near = "".join(f"; did you mean {x}?" for x in get_close_matches(part, known, 1))
@@ -73,7 +73,8 @@ def note_stale(lines: list[str], report: Report) -> None:
     """Notes the lines that excuse nothing."""
     listed = dict.fromkeys(filter(None, map(id_in, lines)))
     for id_ in (id_ for id_ in listed if not report.has(id_)):
-        report.stale.append(f"{id_}: {_why_not_an_id(id_, report) or _state(id_, report)}")
+        why = _why_not_an_id(id_, report.options.reference) or _state(id_, report)
+        report.stale.append(f"{id_}: {why}")
 
 
 def updated(lines: list[str], report: Report) -> list[str]:
@@ -81,7 +82,9 @@ def updated(lines: list[str], report: Report) -> list[str]:
     kept = [
         line
         for line, id_ in zip(lines, map(id_in, lines), strict=True)
-        if _why_not_an_id(id_, report) or _state(id_, report) != _PASSES or report.has(id_)
+        if _why_not_an_id(id_, report.options.reference)
+        or _state(id_, report) != _PASSES
+        or report.has(id_)
     ]
     while kept and not kept[-1].strip():
         kept.pop()

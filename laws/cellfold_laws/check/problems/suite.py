@@ -65,7 +65,11 @@ class ProblemSuite:
         explores = options.level != "correct" or options.effort != "quick"
         stable = self._trials(sweep.bits() if explores else (), 10**6)
         ordered = [*probes.cheapest_telling(swept), *probes.in_turns(swept, 1.0, set(core))]
-        return list(dict.fromkeys([*ordered, *generated, *stable]))
+        space = self.subject.space
+        # The author's sizes come first, if they are small: a compiler specialises for the first.
+        first = space.valid(space.home) if space.cells(space.home) <= 2**16 else None
+        opening = self._trials({"point": point} for point in (first or space.base, space.low))
+        return list(dict.fromkeys([*opening, *ordered, *generated, *stable]))
 
     def round_plans(self) -> Iterator[list[Probe]]:
         """Sizes vary one at a time, so the plan already has cases that avoid any one fault."""

@@ -35,6 +35,7 @@ class Worker:
         self.inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
         (their_in, our_out), (our_in, their_out) = os.pipe(), os.pipe()
         self.process: Any
+        self.is_new = True
         if callable(source):
             pipes = their_in, their_out, our_out, self.log.fileno()
             fork = multiprocessing.get_context("fork")
@@ -138,9 +139,14 @@ class ProcessTarget:
         for threads, group in itertools.groupby(calls, lambda pair: pair[0].threads):
             worker, requests = self._worker(threads), list(group)
             worker.send(requests)
-            for _, first in requests:
+            for call, first in requests:
                 answers += [[]] * first
-                answers[-1].append(reply := worker.receive(timeout))
+                # Unless told otherwise, the first call may start a compiler from cold.
+                is_cold = call.invocation and worker.is_new and timeout == Options.timeout
+                answers[-1].append(
+                    reply := worker.receive(timeout + _LOADING_SECONDS * bool(is_cold))
+                )
+                worker.is_new = False
                 if reply.status in ("crashed", "hung"):
                     self.workers.pop(threads).stop()
                     return answers
