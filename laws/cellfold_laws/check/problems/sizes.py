@@ -15,7 +15,9 @@ from cellfold_laws.check.problems.problem import Problem, Refused, Sample
 
 #: The cells of a case's largest tensor: usually, in a large case, and at most.
 SMALL, ROOMY, MOST = 2**13, 2**18, 2**21 + 2**17
-_MOST_WORK, _MOST_OPERATIONS, _MOST_AT_THE_START = 2**28, 1200, 2**22
+#: On cells, on work, and on the operations of the reference.
+_LIMITS = MOST, 2**28, 1200
+_MOST_AT_THE_START = 2**22
 #: A global below this that shapes no input is a setting, as a stride or a window is.
 _SETTING = 16
 _STEPS = (1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 24, 32, 64, 128, 256, 512, 1024)
@@ -120,10 +122,11 @@ class SizeSpace:
 
     def affords(self, point: Point) -> bool:
         """The first valid point is afforded whatever it costs, and so is any as cheap."""
-        growth = self.growth
-        costs = growth.cells, lambda p: math.prod(growth.loops(p)), growth.operations
-        limits = zip(costs, (MOST, _MOST_WORK, _MOST_OPERATIONS), strict=True)
-        return all(cost(point) <= max(limit, cost(self.start)) for cost, limit in limits)
+        limits = zip(self._costs(point), self._costs(self.start), _LIMITS, strict=True)
+        return all(cost <= max(first, limit) for cost, first, limit in limits)
+
+    def _costs(self, point: Point) -> tuple[float, ...]:
+        return self.cells(point), math.prod(self.growth.loops(point)), self.growth.operations(point)
 
     def valid(self, point: Point, pinned: Point | None = None) -> Point | None:
         """The point, as near as the flags and the links between sizes allow, if it can be run."""
