@@ -55,6 +55,28 @@ def flash_attention(q, k, v, block=4, splits=1):
     return (shares * torch.stack(parts)).sum(0).to(dtype)
 
 
+class FlashWithGradients(torch.autograd.Function):
+    """Finds the weights again from their logarithm, and their inner sum from the result."""
+
+    @staticmethod
+    def forward(context, q, k, v):
+        context.save_for_backward(q, k, v, result := flash_attention(q, k, v))
+        return result
+
+    @staticmethod
+    def backward(context, gradient):
+        dtype, inner = gradient.dtype, torch.promote_types(gradient.dtype, torch.float32)
+        q, k, v, result, gradient = (it.to(inner) for it in (*context.saved_tensors, gradient))
+        scale = q.shape[-1] ** -0.5
+        future = torch.ones(q.shape[-2], k.shape[-2], dtype=torch.bool).triu(1)
+        scores = (q @ k.mT * scale).masked_fill(future, -math.inf)
+        weights = (scores - scores.logsumexp(-1, True)).exp()
+        pulls = weights * (gradient @ v.mT - (gradient * result).sum(-1, True))
+        weights, pulls = weights.to(dtype).to(inner), pulls.to(dtype).to(inner)
+        found = pulls @ k * scale, pulls.mT @ q * scale, weights.mT @ gradient
+        return tuple(it.to(dtype) for it in found)
+
+
 def welford_layer_norm(x, weight, bias):
     mean = squares = 0
     for count, column in enumerate(x.split(1, -1), 1):
@@ -73,6 +95,15 @@ def layer_norm_by_sums(x, weight, bias):
 def term_by_term(x, w, total=0):
     for index in reversed(range(len(w))):
         total = total + x[:, index, None] * w[index]
+    return total
+
+
+def compensated_sum(x):
+    total = lost = 0
+    for column in x.unbind(1):
+        term = column - lost
+        before, total = total, total + term
+        lost = (total - before) - term
     return total
 
 
@@ -100,7 +131,7 @@ SOFTMAXES = {
     "pytorch": _softmax,
 }
 ATTENTIONS = {
-    "flash": flash_attention,
+    "flash": FlashWithGradients.apply,
     "split_keys": lambda *x: flash_attention(*x, block=2, splits=3),
     "by_hand": attention_by_hand,
     "pytorch": _causal,
@@ -119,7 +150,7 @@ STYLES = {
     "softmax_by_hand": (softmax_by_hand, SOFTMAXES, ROWS),
     "attention": (_causal, ATTENTIONS, HEADS),
     "attention_by_hand": (attention_by_hand, ATTENTIONS, HEADS),
-    "attention_in_float32": (_in_float32, {"flash": flash_attention}, HEADS),
+    "attention_in_float32": (_in_float32, {"flash": FlashWithGradients.apply}, HEADS),
     "layer_norm": (_layer_norm, LAYER_NORMS, NORM),
     "layer_norm_by_hand": (layer_norm_by_hand, LAYER_NORMS, NORM),
     "layer_norm_by_sums": (layer_norm_by_sums, LAYER_NORMS, NORM),
@@ -135,6 +166,13 @@ STYLES = {
         PRODUCT,
     ),
     "tanh": (torch.tanh, {"by_sigmoid": wide(lambda x: 2 * (2 * x).sigmoid() - 1)}, ROWS),
+    "sigmoid": (torch.sigmoid, {"by_tanh": wide(lambda x: (1 + (x / 2).tanh()) / 2)}, ROWS),
+    "sum": (lambda x: x.sum(1), {"compensated": wide(compensated_sum)}, ROWS),
+    "modulation": (
+        lambda x, y: x * (1 + y),
+        {"distributed": wide(lambda x, y: x + x * y)},
+        ROWS * 2,
+    ),
     "silu": (F.silu, {"by_division": lambda x: x / (1 + (-x).exp())}, ROWS),
     "gelu": (F.gelu, {"narrow": lambda x: 0.5 * x * (1 + (x * 0.5**0.5).erf())}, ROWS),
     "elu": (F.elu, {"by_exp": lambda x: torch.where(x > 0, x, x.clamp(max=0).exp() - 1)}, ROWS),

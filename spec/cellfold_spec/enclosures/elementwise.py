@@ -10,6 +10,7 @@ from cellfold_spec.enclosures.intervals import (
     Array,
     Enclosure,
     Origin,
+    Terms,
     also,
     anything,
     grain_of,
@@ -18,6 +19,9 @@ from cellfold_spec.enclosures.intervals import (
     widened,
 )
 from cellfold_spec.enclosures.rounding import FLOAT64, Arithmetic, largest, rounded
+
+#: Any factor may be distributed over a sum of this many terms.
+_SHORT = 4
 
 
 def negative(x: Enclosure) -> Enclosure:
@@ -52,10 +56,10 @@ def subtract(a: Enclosure, b: Enclosure, how: Arithmetic) -> Enclosure:
     return add(a, negative(b), how)
 
 
-def _is_a_scale(factor: Enclosure, shape: tuple[int, ...]) -> bool:
-    """Whether the factor is the same along some axis, so that it can be moved into a sum."""
-    repeats = 0 in np.asarray(factor.low).strides or math.prod(factor.shape) < math.prod(shape)
-    return repeats or len(shape) < 2 or 1 in shape
+def _may_move(factor: Enclosure, of: Terms, shape: tuple[int, ...]) -> bool:
+    """Into a long sum, only a factor that is the same along some axis, however short that is."""
+    short = not of.products and np.max(of.count, initial=0) <= _SHORT
+    return bool(short or factor.low.size < math.prod(shape) or len(shape) < 2 or 1 in shape)
 
 
 def _is_sharp(a: Enclosure, b: Enclosure, product: Array) -> Array:
@@ -63,6 +67,22 @@ def _is_sharp(a: Enclosure, b: Enclosure, product: Array) -> Array:
     if not (np.any(a.known) and np.any(b.known)):
         return False
     return abs(product) < grain_of(a) * grain_of(b) * 2.0**53
+
+
+def _scaling(result: Enclosure, x: Enclosure, factor: Enclosure, how: Arithmetic) -> Enclosure:
+    """What a product must allow for one of its operands, with the other as its factor."""
+    is_scale = factor.low.size < x.low.size
+    if x.terms is not None and _may_move(factor, x.terms, result.shape):
+        moved, moving = terms.scaled(x.terms, factor, how)
+        longest = max(moved, result.terms or moved, key=lambda it: np.max(it.count, initial=0))
+        result, is_scale = replace(widened(result, moving), terms=longest), True
+    if factor.ordinary:
+        return result
+    infinite = factor.has(np.inf) | factor.has(-np.inf)
+    clash = infinite & x.has(0)
+    result = also(replace(result, nan=result.nan | clash), clash & ~(x.known & factor.known), 0, 0)
+    # An infinite scale gives NaN if it meets terms of both signs, and otherwise does not.
+    return anything(result, infinite & is_scale)
 
 
 def multiply(a: Enclosure, b: Enclosure, how: Arithmetic) -> Enclosure:
@@ -74,20 +94,7 @@ def multiply(a: Enclosure, b: Enclosure, how: Arithmetic) -> Enclosure:
     origin = Origin.WEIGHTS if Origin.WEIGHTS in (a.origin, b.origin) else Origin.ANY
     result = Enclosure(low, high, a.nan | b.nan, origin=origin)
     for x, factor in ((a, b), (b, a)):
-        if not x.ordinary:
-            clash = (x.has(np.inf) | x.has(-np.inf)) & factor.has(0)
-            result = replace(result, nan=result.nan | clash)
-            result = also(result, clash & ~(x.known & factor.known), 0.0, 0.0)
-        if x.terms is not None and _is_a_scale(factor, result.shape):
-            moved, moving = terms.scaled(x.terms, factor, how)
-            longer = result.terms is None or np.max(moved.count, initial=0) > np.max(
-                result.terms.count, initial=0
-            )
-            result = replace(widened(result, moving), terms=moved if longer else result.terms)
-        if not factor.ordinary and (x.terms or factor.low.size < x.low.size):
-            # An infinite scale gives NaN if it meets terms of both signs, and otherwise does not.
-            infinite = factor.has(np.inf) | factor.has(-np.inf)
-            result = anything(result, infinite & _is_a_scale(factor, result.shape))
+        result = _scaling(result, x, factor, how)
     copied = terms.is_power_of_two(a) | terms.is_power_of_two(b)
     return rounded(result, how, _is_sharp(a, b, low), copied)
 
@@ -107,11 +114,5 @@ def reciprocal(x: Enclosure, how: Arithmetic) -> Enclosure:
 
 def divide(a: Enclosure, b: Enclosure, how: Arithmetic) -> Enclosure:
     """`a * (1 / b)`, which rounds twice, and so holds `a / b` too."""
-    inverse = reciprocal(b, how.inside)
-    if 0 in np.asarray(b.low).strides and not _is_a_scale(inverse, inverse.shape):
-        inverse = inverse.moved(lambda it: np.broadcast_to(it[_first_of_repeats(b)], b.shape))
-    return instead(multiply(a, inverse, how), a.only(0) & b.only(0) & ~a.nan, np.nan)
-
-
-def _first_of_repeats(x: Enclosure) -> tuple[slice, ...]:
-    return tuple(slice(None) if stride else slice(1) for stride in x.low.strides)
+    result = multiply(a, reciprocal(b, how.inside), how)
+    return instead(result, a.only(0) & b.only(0) & ~a.nan, np.nan)

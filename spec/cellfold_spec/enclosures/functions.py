@@ -20,7 +20,7 @@ from cellfold_spec.enclosures.intervals import (
     instead,
     widened,
 )
-from cellfold_spec.enclosures.rounding import Arithmetic, perturbed, smallest, unit
+from cellfold_spec.enclosures.rounding import Arithmetic, perturbed, unit
 
 
 def _each(function: Callable[[float], float]) -> Callable[[Array], Array]:
@@ -101,11 +101,10 @@ def cosh(x: Enclosure, how: Arithmetic) -> Enclosure:
 
 
 def sigmoid(x: Enclosure, how: Arithmetic) -> Enclosure:
-    """`1 / (1 + exp(-x))`, and a function in its own right, which is nowhere exact."""
+    """`1 / (1 + exp(-x))`, or `(1 + tanh(x / 2)) / 2`, which errs in the last place of 1."""
     growth = exp(elementwise.negative(replace(x, terms=None)), how)
     result = elementwise.reciprocal(elementwise.add(exactly(1.0), growth, how), how)
-    result = perturbed(result, how.function_error, how)
-    return also(result, result.low == 0, 0.0, smallest(how.wide))
+    return clipped(widened(result, how.function_error), 0.0)
 
 
 def wave(x: Enclosure, how: Arithmetic, function: np.ufunc) -> Enclosure:

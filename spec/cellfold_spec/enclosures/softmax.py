@@ -19,7 +19,7 @@ from cellfold_spec.enclosures.intervals import (
     widened,
 )
 from cellfold_spec.enclosures.ranking import Axes
-from cellfold_spec.enclosures.rounding import OWN_ERROR, Arithmetic, perturbed, rounded, unit
+from cellfold_spec.enclosures.rounding import OWN_ERROR, Arithmetic, rounded, unit
 
 
 def _any(mask: Array, x: Enclosure, axes: Axes) -> Array:
@@ -110,15 +110,10 @@ def softmax(x: Enclosure, axes: Axes, how: Arithmetic) -> Enclosure:
     shares = _shares(x, axes)
     each, total = _errors(x, shares, axes, how)
     error = each + total + how.step_error
-    high = np.where(shares.high > 0, np.exp(np.log(shares.high) + error), 0.0)
-    high = np.where(
-        x.high == -np.inf,
-        0.0,
-        np.fmin(high + 2.0**-1070, np.exp(total + np.min(each, axes, keepdims=True) + 1)),
-    )
-    own = OWN_ERROR * (1 - finite_part(np.log(shares.high)))
-    result = Enclosure(shares.low * np.exp(-error), high * (1 + own), origin=Origin.WEIGHTS)
-    result = rounded(perturbed(result, 0.0, how), how, sharp=False)
+    high = np.exp(np.log(shares.high) * (1 - OWN_ERROR) + error) + 2.0**-1070
+    high = np.where(x.high == -np.inf, 0.0, np.where(np.isnan(high), np.inf, high))
+    low = shares.low * np.exp(-error)
+    result = rounded(Enclosure(low, high, origin=Origin.WEIGHTS), how, sharp=False)
     result = _with_specials(result, x, axes, masked=0.0)
     return instead(result, _any(x.low == np.inf, x, axes) & (x.low == np.inf), np.nan)
 

@@ -91,7 +91,8 @@ def summed(x: Enclosure, add: Adder, how: Arithmetic, length: int = 0) -> Enclos
         return result
     rises, falls = total(x.high == np.inf) > 0, total(x.low == -np.inf) > 0
     result = also(also(result, rises, np.inf, np.inf), falls, -np.inf, -np.inf)
-    result = replace(result, nan=result.nan | (total(x.nan) > 0) | (rises & falls))
+    # A compensated sum and a running mean both take an infinity from itself.
+    result = replace(result, nan=result.nan | (total(x.nan) > 0) | rises | falls)
     up, down = total(x.low == np.inf) > 0, total(x.high == -np.inf) > 0
     result = instead(instead(result, up, np.inf), down, -np.inf)
     return instead(result, (total(np.isnan(x.low)) > 0) | (up & down), np.nan)

@@ -62,7 +62,9 @@ def scaled(terms: Terms, factor: Enclosure, how: Arithmetic) -> tuple[Terms, Arr
     count = np.where(averages, np.maximum(terms.count, terms.length + _RUNNING_MEAN), terms.count)
     grain = np.where(harmless & (size > 0), terms.grain * size, np.where(size > 0, 0.0, np.inf))
     result = terms._replace(count=count, mass=terms.mass * size, grain=grain)
-    each = 4 * unit(how.inner) + (how.narrowing if terms.products else 0.0)
+    each = 4 * unit(how.inner)
+    if terms.products:  # The scaled operand may be stored, and cut to the product's format.
+        each += how.narrowing + (2 * unit(how.operands) if how.operands else 0.0)
     moving = np.where(harmless, 0.0, each) * result.mass
     return result, np.maximum(error(result, how) - error(terms, how) * size, 0.0) + moving
 
@@ -71,10 +73,10 @@ def rescalable(x: Enclosure, how: Arithmetic) -> Enclosure:
     """Allows for a scale that the reference does not show, such as `log2(e)` for base 2."""
     if (of := x.terms) is None:
         return x
+    radius = scaled(of._replace(length=0), exactly(1 + 2.0**-52), how)[1]
+    if of.products and how.weights and not how.narrowing:  # The scaled operand is a narrow one.
+        radius = radius + unit(how.weights) * of.mass
     if of.products and how.inner != how.wide:  # It may have been stored before its scale.
-        size = x.magnitude / _LEAST_SCALE
-        x = also(
-            x, size > largest(how.inner), *(np.where(end < 0, -np.inf, np.inf) for end in x.ends)
-        )
-    near_one = exactly(1 + 2.0**-52)
-    return replace(widened(x, scaled(of._replace(length=0), near_one, how)[1]), terms=None)
+        overflows = x.magnitude / _LEAST_SCALE > largest(how.inner)
+        x = also(x, overflows, np.copysign(np.inf, x.low), np.copysign(np.inf, x.high))
+    return replace(widened(x, radius), terms=None)

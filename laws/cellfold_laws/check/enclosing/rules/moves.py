@@ -109,6 +109,11 @@ def _places(call: Call, find: Any) -> tuple[Enclosure, int]:
 rule("gather")(lambda call: indexing.gathered(call.read("self"), *_places(call, torch.gather)))
 
 
+def _mode(call: Call) -> str | None:
+    """How values that are sent to one place are combined. With `None` they replace."""
+    return "sum" if call.name.endswith("_add") else call.get("reduce")  # type: ignore[no-any-return]
+
+
 def _sent(
     call: Call, places: Enclosure, source: Enclosure, mode: str | None, stride: int = 1
 ) -> Any:
@@ -126,20 +131,16 @@ def _sent(
             last[places.low.ravel()] = np.arange(places.low.size)
             sent = indexing.gathered(source, exactly(last.reshape(x.shape)))
             start = choices.where(exactly(hits > 0), sent, x)
-        return indexing.extreme_into(
-            start, places, source, np.maximum if mode == "amax" else np.minimum
-        )
+        pick = np.maximum if mode == "amax" else np.minimum
+        return indexing.extreme_into(start, places, source, pick)
     if mode not in ("sum", "add", "mean") or ((alone or mode == "mean") and not places.decided):
         return NotImplemented
     if x.integral and all(it.decided for it in (x, places, source)):
         return None
     start = choices.where(exactly((hits > 0) & alone), exactly(0.0), call.real("self"))
     total = indexing.added_into(start, places, integers.as_reals(source), call.how, stride)
-    if mode != "mean":
-        return total
-    return elementwise.divide(
-        total, call.converted(torch.tensor(np.maximum(hits + (not alone), 1))), call.how
-    )
+    counts = exactly(np.maximum(hits + (not alone), 1.0))
+    return elementwise.divide(total, counts, call.how) if mode == "mean" else total
 
 
 @rule("scatter scatter_add scatter_reduce")
@@ -150,22 +151,16 @@ def _scatter(call: Call) -> Any:
     source = source.moved(
         lambda it: it[corner] if it.ndim == len(corner) else np.broadcast_to(it, places.shape)
     )
-    return _sent(
-        call, places, source, "sum" if call.name == "scatter_add" else call.get("reduce"), stride
-    )
+    return _sent(call, places, source, _mode(call), stride)
 
 
 @rule("index_add index_copy index_reduce")
 def _send_slices(call: Call) -> Any:
     places, stride = _places(call, torch.index_select)
-    source = (
-        call.read("source")
-        if call.get("alpha", 1) == 1
-        else times(call, call.real("source"), "alpha")
-    )
-    return _sent(
-        call, places, source, "sum" if call.name == "index_add" else call.get("reduce"), stride
-    )
+    source = call.read("source")
+    if call.get("alpha", 1) != 1:
+        source = times(call, call.real("source"), "alpha")
+    return _sent(call, places, source, _mode(call), stride)
 
 
 @rule("index_put _index_put_impl _unsafe_index_put")

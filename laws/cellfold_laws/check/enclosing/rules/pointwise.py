@@ -33,16 +33,27 @@ def _add(call: Call) -> Enclosure:
     return combine(call.real(first), times(call, call.real(second), "alpha"), call.how)
 
 
+def _factors(call: Call) -> tuple[Enclosure, Enclosure]:
+    """An expanded operand is given without its repeats, so that it shows as a scale."""
+
+    def once(value: Any) -> Any:
+        if not isinstance(value, torch.Tensor) or 0 not in value.stride():
+            return value
+        return value[tuple(slice(None) if stride else slice(1) for stride in value.stride())]
+
+    return call.converted(once(call["self"])), call.converted(once(call["other"]))
+
+
 @rule("mul")
 def _multiply(call: Call) -> Enclosure:
     if call["self"] is call["other"]:
         return elementwise.square(call.real("self"), call.how)
-    return elementwise.multiply(call.real("self"), call.real("other"), call.how)
+    return elementwise.multiply(*_factors(call), call.how)
 
 
 @rule("div floor_divide")
 def _divide(call: Call) -> Enclosure:
-    result = elementwise.divide(call.real("self"), call.real("other"), call.how)
+    result = elementwise.divide(*_factors(call), call.how)
     mode = call.get("rounding_mode", "floor" if call.name == "floor_divide" else None)
     return functions.stepped(result, getattr(np, mode)) if mode else result
 
