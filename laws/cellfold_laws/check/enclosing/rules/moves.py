@@ -111,7 +111,7 @@ rule("gather")(lambda call: indexing.gathered(call.read("self"), *_places(call, 
 
 def _mode(call: Call) -> str | None:
     """How values that are sent to one place are combined. With `None` they replace."""
-    return "sum" if call.name.endswith("_add") else call.get("reduce")  # type: ignore[no-any-return]
+    return "sum" if call.name.endswith("_add") else call.get("reduce")
 
 
 def _sent(
