@@ -13,6 +13,9 @@ from cellfold_spec.enclosures.intervals import Array, Enclosure, also, anything,
 from cellfold_spec.enclosures.rounding import Arithmetic, largest
 from cellfold_spec.shapes import Shape
 
+#: The most elements that a convolution copies at once.
+_STACKED = 2**19
+
 
 @dataclass(frozen=True)
 class Convolution:
@@ -57,10 +60,19 @@ class Convolution:
         return np.ascontiguousarray(tap).reshape(self.groups, len(tap) // self.groups, tap.shape[1])
 
     def find_result(self, image: Array, weight: Array) -> Array:
-        result = np.zeros(self.result, image.dtype)
-        for tap, written, read in self._meetings():
-            part = _times(self._filters(weight[tap]), self._by_group(image[read]))
-            result[written] += part.reshape(result[written].shape)
+        """What several taps read is stacked, as if it were more channels, for one long product."""
+        result, meetings = np.zeros(self.result, image.dtype), list(self._meetings())
+        (batch, channels), places = self.image[:2], self.result[2:]
+        at_once = max(_STACKED // max(batch * channels * math.prod(places), 1), 1)
+        for start in range(0, len(meetings), at_once):
+            some = meetings[start : start + at_once]
+            seen = np.zeros((batch, channels, len(some), *places), image.dtype)
+            for row, (_, written, read) in enumerate(some):
+                seen[:, :, row][written] = image[read]
+            taps = np.stack([weight[tap] for tap, _, _ in some], -1)
+            filters = self._filters(taps.reshape(len(taps), taps.shape[1] * len(some)))
+            seen = self._by_group(seen.reshape(batch, channels * len(some), *places))
+            result += _times(filters, seen).reshape(self.result)
         return result
 
     def find_image(self, result: Array, weight: Array) -> Array:
