@@ -40,7 +40,7 @@ def changed(values: Index, axis: int, value: int) -> Index:
 
 def without(values: Index, axis: int) -> Index:
     axis = from_start(values, axis)
-    return tuple(old for place, old in enumerate(values) if place != axis)
+    return (*values[:axis], *values[axis + 1 :])
 
 
 class Origin(NamedTuple):

@@ -1,5 +1,6 @@
 """Making tensors, and reading them back."""
 
+import hashlib
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -115,3 +116,14 @@ def item_needs_one_cell(shape: Shape, outcome: Outcome) -> bool:
 def save_then_load_is_identity(saved: Array, loaded: Array) -> bool:
     """A tensor comes back from a file with its shape, its dtype and every bit."""
     return same_bits(loaded, saved)
+
+
+@law
+def digest_names_the_bits(tensor: Array, digest: str) -> bool:
+    """A digest is the SHA-256 of a line with the dtype and the shape, and then of every word.
+
+    The words are little-endian, in row-major order.
+    """
+    line = f"cellfold-1 {tensor.dtype.name} [{','.join(map(str, tensor.shape))}]\n"
+    words = tensor.view(f"u{tensor.itemsize}").astype(f"<u{tensor.itemsize}")
+    return digest == hashlib.sha256(line.encode() + words.tobytes()).hexdigest()

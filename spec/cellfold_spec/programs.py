@@ -146,3 +146,9 @@ def lowering_has_no_fallback(refusal: Refusal | None, message: str, line: str) -
     first = message.partition("\n")[0]
     worded = first.startswith("cannot bufferize: ") and " (" in first and first.endswith(")")
     return refusal == Refusal.CANNOT_BUFFERIZE and worded and line in message
+
+
+@law
+def constants_are_told_apart(expected: Array, result: Array) -> bool:
+    """A call uses its own constants, however like them an earlier call's or another's may be."""
+    return same_bits(result, expected)

@@ -34,3 +34,12 @@ def size_changes_no_result(expected: Array, result: Array) -> bool:
     """
     alike = (expected.shape, expected.dtype) == (result.shape, result.dtype)
     return alike and np.asarray(expected).tobytes() == np.asarray(result).tobytes()
+
+
+@law
+def no_number_is_a_threshold(keeps_the_laws: bool) -> bool:
+    """No result depends on a block's size, a cap or a mask: with those lowered, the laws hold.
+
+    A fault that waits for a large number then shows on tensors that the definitions can judge.
+    """
+    return keeps_the_laws

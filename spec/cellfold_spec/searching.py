@@ -107,3 +107,9 @@ def search_cell(
 def search_finds_the_first(defined: Array, result: Array) -> bool:
     """The first NaN wins, or else the first of the equal extremes, with -0.0 equal to +0.0."""
     return same_bits(result, defined)
+
+
+@law
+def positions_are_exact(position: int, computed: int) -> bool:
+    """A search counts its terms, and `take` counts back from the end, exactly at any length."""
+    return computed == position

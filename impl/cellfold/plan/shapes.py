@@ -1,5 +1,7 @@
 """Shapes: their validity, and broadcasting."""
 
+import math
+
 from cellfold.base.errors import InvalidShape
 
 Shape = tuple[int, ...]
@@ -13,10 +15,7 @@ Times 8 bytes this is below 2^63, so no offset overflows the kernels' 64-bit int
 
 
 def count_of(shape: Shape) -> int:
-    count = 1
-    for extent in shape:
-        count *= extent
-    return count
+    return math.prod(shape)
 
 
 def fits(shape: Shape, capacity: int) -> bool:
@@ -40,12 +39,7 @@ def padded(shape: Shape, rank: int) -> Shape:
 def broadcast(left: Shape, right: Shape) -> Shape | None:
     """The common shape under NumPy's rules, or None if there is none."""
     rank = max(len(left), len(right))
-    common = []
-    for ours, theirs in zip(padded(left, rank), padded(right, rank), strict=True):
-        if ours == theirs or theirs == 1:
-            common.append(ours)
-        elif ours == 1:
-            common.append(theirs)
-        else:
-            return None
-    return tuple(common)
+    pairs = tuple(zip(padded(left, rank), padded(right, rank), strict=True))
+    if any(ours != theirs and theirs != 1 and ours != 1 for ours, theirs in pairs):
+        return None
+    return tuple(ours if ours == theirs or theirs == 1 else theirs for ours, theirs in pairs)

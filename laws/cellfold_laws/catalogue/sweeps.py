@@ -12,13 +12,14 @@ import numpy as np
 
 import cellfold as cf
 import cellfold_spec
-from cellfold.engine import schedule
+from cellfold.engine import costs, schedule
 from cellfold.ir.map_reduce import MapReduce
 from cellfold.plan.shapes import MAX_RANK
 from cellfold_laws.catalogue import plain_loops
 from cellfold_laws.catalogue.row import Row
 from cellfold_laws.generators.calls import Call, lowest_rank
 from cellfold_laws.generators.sizes import Sizes, operands_of
+from cellfold_laws.generators.values import values
 from cellfold_laws.obligations.common.outcomes import answer_of
 from cellfold_laws.provers.claims import Result
 from cellfold_spec.cells import Array
@@ -43,7 +44,10 @@ _HELD: dict[str, Callable[[Array], Any]] = {
     "banded tensors": _banded,
     "reversed views": lambda x: np.flip(np.flip(x).copy()) if x.ndim else x,
 }
+_MOST_TERMS = 500
 _ENGINES = ("inline", "threads", "processes", "unsplit")
+_WORKERS = {"threads": 5}
+"""More than there are cores, and no power of two."""
 
 
 class _Way(NamedTuple):
@@ -64,9 +68,9 @@ class _Way(NamedTuple):
         if self.engine == "unsplit":
             return answer_of(cf.compile(function) if self.compiled else function, *given)
         with (
-            cf.context(engine=self.engine, workers=2, always_split=True),
+            cf.context(engine=self.engine, workers=_WORKERS.get(self.engine, 2), always_split=True),
             mock.patch.object(
-                schedule, "LONGEST_TASK", max(x.size for x in operands) * 4e-10 + 1e-6
+                schedule, "LONGEST_TASK", (max(x.size for x in operands) + 2500) * 10 * costs.BYTE
             ),
         ):
             return answer_of(cf.compile(function) if self.compiled else function, *given)
@@ -192,5 +196,46 @@ def at_each_rank(rows: Sequence[Row], seed: int, between: int) -> Result:
             defined = answer_of(call.run, cellfold_spec, *operands)
             if not operation_gives_its_bits(defined, way.answer(call, operands)):
                 return Result("refuted", f"{call} on {form.dtype}; {way}")
+            count += 1
+    return Result("tested", f"{count} cases")
+
+
+def _odd_values(rng: random.Random, x: Array) -> Array:
+    """Values that invite a short cut: all alike, all zeros, in order, or with special ones."""
+    seed = rng.randrange(2**16)
+    kinds: Sequence[Callable[[], Array]] = (
+        lambda: np.zeros_like(x),
+        lambda: np.full_like(x, x.flat[0]),
+        lambda: np.sort(x, None).reshape(x.shape),
+        *(
+            functools.partial(values, seed, x.shape, x.dtype, it)
+            for it in ("zeros", "many special")
+        ),
+    )
+    return rng.choice(kinds)()
+
+
+def on_small_sizes(row: Row, seed: int, rounds: int) -> Result:
+    """Against the definition, with each option, at ranks to 5. One size may be a few dozen."""
+    rng, ways, count = random.Random(f"{row.name} {seed}"), _ways(row, seed), 0
+    lowest = max(lowest_rank(row.sized_drawer), 1)
+    traces = operation_compiles_to_itself not in row.exempt
+    alone = not traces or _Form(row, row.dtypes[-1], seed, 0, lowest).is_one_map()
+    ranks = (2, 1) if alone else (1, 1, 2, 2, 2, 3, 3, 3, 4, 5, 1, 2)
+    for turn, rank in enumerate(ranks * rounds):
+        dtype = rng.choice(row.dtypes) if turn % 2 else row.dtypes[0]
+        form = _Form(row, dtype, seed + turn // 4, turn, max(rank, lowest))
+        sizes = {name: rng.choice((3, 5, 2)) for name in form.names}
+        sizes[rng.choice(form.names)] = rng.choice((37, 6, 11)) if rank > 1 else 37
+        while traces and not form.fits(sizes, _MOST_TERMS):
+            name = rng.choice(form.names)
+            sizes[name] = (sizes[name] + 1) // 2
+        call, way = form.call(sizes), next(ways)
+        usual = operands_of(call, dtype, seed + turn, "unit")
+        odd = [x if n in call.fixed else _odd_values(rng, x) for n, x in enumerate(usual)]
+        for operands in usual, odd:
+            defined = answer_of(call.run, cellfold_spec, *operands)
+            if not operation_gives_its_bits(defined, way.answer(call, operands)):
+                return Result("refuted", f"{call} on {dtype}; {way}")
             count += 1
     return Result("tested", f"{count} cases")

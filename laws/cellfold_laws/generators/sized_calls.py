@@ -82,6 +82,11 @@ def upsample_nearest(pick: Sizes, shape: Shape) -> Call:
 def pad(pick: Sizes, shape: Shape) -> Call:
     none = (0,) * len(shape)
     before, after = (changed(none, pick.axis(shape), pick.size(it)) for it in ("before", "after"))
+    if len(shape) > 3:  # Many axes are padded at once.
+        after = (
+            tuple(count if axis % 3 == 2 else 1 for axis, count in enumerate(after[:12]))
+            + after[12:]
+        )
     mode = pick.among(["constant", "edge"])
     return plain("pad", shape, before=before, after=after, mode=mode, value=PAD_VALUE)
 

@@ -52,8 +52,8 @@ MUTANTS = [
     Mutant(
         "broadcast_axis_keeps_extent_one",
         _SHAPES,
-        "common.append(theirs)",
-        "common.append(ours)",
+        "theirs == 1 else theirs",
+        "theirs == 1 else ours",
         ("batched_plan_geometry",),
     ),
     Mutant(

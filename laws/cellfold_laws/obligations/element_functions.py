@@ -55,7 +55,7 @@ _ON_FLOATS: Functions = {
 }
 _ON_INTEGERS: Functions = {
     **_named(operator.lshift, operator.rshift),
-    "powers of integers": lambda x, y: x**0 + x**5 - y**6,
+    "powers of integers": lambda x, y: x**0 + x**5 - y**6 + (x | 1) ** (2**33 + 259),
     "reflected bits": lambda x, y: (5 << (y & 7)) + (99 >> (y & 3)) + (6 & x) + (9 | y) * (3 ^ x),
     "unsigned": lambda x, y: (~x.view("uint32") // (y.view("uint32") | 1)).view("int32"),
 }
@@ -119,6 +119,10 @@ def _python_numbers(every: int) -> Iterator[Comparison]:
     floats = np.array(boundary_words.seams("float64"), "u8").view("f8")
     powers = (0, 1, 8, 11, 24, 25, 31, 53, 54, 63, 64, 127, 128, 1023, 1024)
     whole = [sign * (2**n + step) for n in powers for step in (-1, 0, 1, 3) for sign in (1, -1)]
+    ties = (
+        2**n + 2 ** (n - digits) for n in (30, 62, 100) for digits in (8, 11, 24, 53) if digits < n
+    )
+    whole += [tie + step for tie in ties for step in (-1, 0, 1)]
     some = [*whole, True, False, 0.5, -0.0, 3.0, 2.0**31, 2.0**63, math.inf, math.nan]
     pairs = [*itertools.product(some, dtypes.ALL)]
     pairs += itertools.product(floats[floats != 0][::every].tolist(), dtypes.FLOATS)

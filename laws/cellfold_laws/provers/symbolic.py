@@ -223,7 +223,9 @@ class Path(Given):
         return answer
 
 
-def prove(claim: Callable[[Any], Any], witness: Witness | None = None) -> Result:
+def prove(
+    claim: Callable[[Any], Any], witness: Witness | None = None, kind: type[Path] = Path
+) -> Result:
     """Proved only if the claim holds on every path and some input reaches it.
 
     One model of each path is run again on plain integers, as code can tell those from symbols. A
@@ -234,7 +236,7 @@ def prove(claim: Callable[[Any], Any], witness: Witness | None = None) -> Result
     doubts: list[str] = []
     reached = 0
     while pending and len(doubts) < _MAX_SUSPECTS:
-        path = Symbol.decider = Path(pending.pop(), pending)
+        path = Symbol.decider = kind(pending.pop(), pending)
         try:
             failure = _follow(claim, path)
             values = path.example() if failure is None else path.smallest()

@@ -44,9 +44,12 @@ def _(draw: Draw) -> bool:
     with engine(draw):
         split = cf.bands.split(tensor, first)
         bands = [*cf.bands.bands_of(cf.bands.repartition(split, second)), *cf.bands.bands_of(split)]
-    buffers = [*(band.buffer for band in bands), cf.bands.read_range(split, *halo)]
+    read, offset = cf.bands.read_range(split, *halo), draw(st.sampled_from([3, 0, 300]), "offset")
+    room = np.zeros((len(read), offset + read.shape[1], read.shape[2]), read.dtype)
+    placed = cf.bands.read_range(split, *halo, out=room, offset=offset)[:, offset:]
+    buffers = [*(band.buffer for band in bands), read, placed]
     return spec.bands_hold_their_rows(
-        tensor, [*ranges_of(second), *ranges_of(first), halo], buffers
+        tensor, [*ranges_of(second), *ranges_of(first), halo, halo], buffers
     )
 
 
