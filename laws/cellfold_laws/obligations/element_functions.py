@@ -55,7 +55,7 @@ _ON_FLOATS: Functions = {
 }
 _ON_INTEGERS: Functions = {
     **_named(operator.lshift, operator.rshift),
-    "powers of integers": lambda x, y: x**0 + x**5 - y**6 + (x | 1) ** (2**33 + 259),
+    "powers of integers": lambda x, y: x**0 + x**5 - y**6 + (x | 1) ** (2**30 + 259),
     "reflected bits": lambda x, y: (5 << (y & 7)) + (99 >> (y & 3)) + (6 & x) + (9 | y) * (3 ^ x),
     "unsigned": lambda x, y: (~x.view("uint32") // (y.view("uint32") | 1)).view("int32"),
 }
