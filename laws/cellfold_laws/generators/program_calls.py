@@ -74,7 +74,7 @@ class Affine(NamedTuple):
 def affine_map(pick: Pick, loops: int, shape: Shape) -> list[Affine]:
     def axis(extent: int) -> Affine:
         weights = tuple(pick.among([0, 1, 0, 2, -1]) for _ in range(loops))
-        shift, divisor = pick.among([0, 1, -3]), pick.among([1, 1, 2, 3])
+        shift, divisor = pick.among([0, 1, -3, 25]), pick.among([1, 1, 2, 3])
         return Affine(weights, shift, divisor, extent, pick.among(range(3)))
 
     return [axis(max(extent, 1)) for extent in shape]
