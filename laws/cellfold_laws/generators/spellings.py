@@ -99,13 +99,13 @@ def _steps(x: Any, y: Any) -> list[Any]:
     return [cf.map_reduce([x, y], step, 0, **options) for step in steps]
 
 
-def _products(on: Any, x: Any, y: Any) -> Any:
+def _products(on: Any, x: Any, y: Any, backwards: bool = False) -> Any:
     """Over two axes that make no one stride, as in a convolution."""
     maps = [lambda *at: (*at[:-3], at[-1], at[-2] + at[-3]), lambda *at: (*at[:-3], *at[-2:])]
-    shape = (*x.shape[:-2], 3)
-    return on.map_reduce(
-        [x, y], lambda total, a, b: total + a * b, 0, shape=shape, reduction=(2, 3), maps=maps
-    )
+    options = {"shape": (*x.shape[:-2], 3), "reduction": (2, 3), "maps": maps}
+    if backwards:
+        options["out_map"] = lambda *at: (*at[:-1], 2 - at[-1])
+    return on.map_reduce([x, y], lambda total, a, b: total + a * b, 0, **options)
 
 
 def _wrapped(on: Any, x: Any, y: Any) -> Any:
@@ -206,6 +206,7 @@ BY_ROWS: dict[str, Spelling] = {
         _steps,
         lambda x, y: [spec.matmul(x, y.mT, fused=n > 3) for n in range(6)],
     ),
+    "products, written backwards": _alike(functools.partial(_products, backwards=True)),
     "sums of products": _alike(_products),
     "a map that wraps": _alike(_wrapped),
     "combine": _alike(lambda on, x, y: on.combine(x, y[..., :1], _difference)),
@@ -266,6 +267,17 @@ WHOLE: dict[str, Spelling] = {
         lambda on, x, y: (
             *(on.layer_norm(t := x.tolist() if on is cf else x), on.rms_norm(t)),
             *(on.group_norm(t, 2), on.mean(t, 1), on.var(t, 1), on.softmax(t, 1)),
+        )
+    ),
+    "a matrix product, written backwards": _alike(
+        lambda on, x, y: on.map_reduce(
+            [x, y],
+            lambda total, a, b: total + a * b,
+            0,
+            shape=(3, 4),
+            reduction=(2,),
+            maps=[lambda i, j, k: (0, k, i, 0), lambda i, j, k: (0, k, 0, j)],
+            out_map=lambda i, j: (i, 3 - j),
         )
     ),
     "iteration": (lambda x, y: list(x), lambda x, y: list(x)),

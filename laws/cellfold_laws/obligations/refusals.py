@@ -10,6 +10,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 import cellfold as cf
+import cellfold_spec
 from cellfold_laws.generators import program_calls
 from cellfold_laws.generators.calls import Care, Pick
 from cellfold_laws.generators.operands import (
@@ -164,3 +165,52 @@ def _listed_integers() -> Iterator[Comparison]:
 @obligation(operation_refuses_as_defined, "sweep", "lists of integers at the limits of int32")
 def _(seed: int) -> Result:
     return sweep(same_refusal(operation_refuses_as_defined), _listed_integers())
+
+
+def _last(x: Any, count: int) -> tuple[int, ...]:
+    return (0,) * (len(x.shape) - 1) + (count,)
+
+
+_JUST_INVALID: dict[str, Callable[[Any, Any], Any]] = {
+    "add": lambda on, x: on.add(x, x[..., 1:]),
+    "argmax": lambda on, x: on.argmax(x, (0, -x.ndim)),
+    "argmax of nothing": lambda on, x: on.argmax(x[:0], (0, -1)),
+    "broadcast_to": lambda on, x: on.broadcast_to(x, (-1, *x.shape)),
+    "broadcast_to less": lambda on, x: on.broadcast_to(x, x.shape[1:]),
+    "concat": lambda on, x: on.concat([x, x[..., 1:]], 0),
+    "cumulative_sum": lambda on, x: on.cumulative_sum(x),
+    "flip": lambda on, x: on.flip(x, -x.ndim - 1),
+    "gather's extent": lambda on, x: on.gather(x, (-1,), (0,)),
+    "gather's end": lambda on, x: on.gather(x, (2,), (1,), offset=x.size - 1),
+    "gather's start": lambda on, x: on.gather(x, (2,), (-1,)),
+    "gather's reverse": lambda on, x: on.gather(x, (2,), (1,), reverse=(0, 1)),
+    "get": lambda on, x: on.get(x, _last(x, x.shape[-1])),
+    "matmul": lambda on, x: on.matmul(x, x[..., 1:].mT),
+    "pad": lambda on, x: on.pad(x, _last(x, -1), _last(x, 1)),
+    "pad_edge": lambda on, x: on.pad(x[..., :0], _last(x, 1), _last(x, 0), mode="edge"),
+    "reshape": lambda on, x: on.reshape(x, (x.size + 1,)),
+    "scatter_add": lambda on, x: on.scatter_add(x, -1, np.zeros(2, np.int64), x),
+    "set_slice": lambda on, x: on.set_slice(x, -1, 1, x),
+    "slice": lambda on, x: on.slice(x, -1, 1, x.shape[-1]),
+    "sum": lambda on, x: on.sum(x, x.ndim),
+    "take": lambda on, x: on.take(x, np.zeros(1, np.int64), x.ndim),
+    "transpose": lambda on, x: on.transpose(x, (*range(1, x.ndim), -1)),
+    "upsample_nearest": lambda on, x: on.upsample_nearest(x, -1),
+}
+
+
+@obligation(
+    operation_refuses_as_defined,
+    "sweep",
+    "calls just past a limit, with 8,193 columns or at rank 10",
+)
+def _(seed: int) -> Result:
+    comparisons = (
+        Comparison(
+            f"{name} on {shape}",
+            *(functools.partial(call, on, np.zeros(shape)) for on in (cellfold_spec, cf)),
+        )
+        for shape in ((2, 2**13 + 1), (2, *[1] * 7, 2, 3))
+        for name, call in _JUST_INVALID.items()
+    )
+    return sweep(same_refusal(operation_refuses_as_defined), comparisons)
