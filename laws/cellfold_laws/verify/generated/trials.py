@@ -171,9 +171,10 @@ class Court:
             near = near | self._reaching[(_KERNEL_CALL,)]
 
         def expense(duty: Duty) -> tuple[list[bool], float]:
-            """One is likely to be about this file if it reaches parts of it that few others do."""
+            """One is likely to be about a file if it reaches its rare parts, and little else."""
             own = (it for it in self._runs[duty].reached if it[0] == mutant.file)
             focus = 0.01 + math.fsum(1 / len(self._reaching[it]) for it in own)
+            focus /= math.sqrt(len(self._runs[duty].reached))
             kills, misses = (self.history[mutant.file, duty, it] for it in (True, False))
             chance = (kills + 0.3) / (kills + misses + 1) * focus
             misses_it = [duty not in self._reaching[it] for it in (place, place[:3])]
