@@ -78,13 +78,8 @@ def _folds() -> Iterator[tuple[str, Spelling]]:
         )
 
 
-def _difference(total: Any, term: Any) -> Any:
+def difference(total: Any, term: Any) -> Any:
     return term - total * 2
-
-
-def _in_python(total: Any, term: Any) -> Any:
-    """No trace can follow a branch."""
-    return _difference(total, term) if term else -2 * total
 
 
 def _steps(x: Any, y: Any) -> list[Any]:
@@ -102,7 +97,7 @@ def _steps(x: Any, y: Any) -> list[Any]:
 def _products(on: Any, x: Any, y: Any, backwards: bool = False) -> Any:
     """Over two axes that make no one stride, as in a convolution."""
     maps = [lambda *at: (*at[:-3], at[-1], at[-2] + at[-3]), lambda *at: (*at[:-3], *at[-2:])]
-    options = {"shape": (*x.shape[:-2], 3), "reduction": (2, 3), "maps": maps}
+    options: Any = {"shape": (*x.shape[:-2], 3), "reduction": (2, 3), "maps": maps}
     if backwards:
         options["out_map"] = lambda *at: (*at[:-1], 2 - at[-1])
     return on.map_reduce([x, y], lambda total, a, b: total + a * b, 0, **options)
@@ -114,7 +109,7 @@ def _wrapped(on: Any, x: Any, y: Any) -> Any:
 
     maps = [lambda *at: (*at[:-1], (at[-2] + at[-1]) % 4)]
     options = {"shape": x.shape[:-1], "reduction": (5,), "maps": maps, "out_map": turned}
-    return on.map_reduce([x], _difference, 1, **options)
+    return on.map_reduce([x], difference, 1, **options)
 
 
 BY_ROWS: dict[str, Spelling] = {
@@ -209,11 +204,11 @@ BY_ROWS: dict[str, Spelling] = {
     "products, written backwards": _alike(functools.partial(_products, backwards=True)),
     "sums of products": _alike(_products),
     "a map that wraps": _alike(_wrapped),
-    "combine": _alike(lambda on, x, y: on.combine(x, y[..., :1], _difference)),
-    "reduce_axis": _alike(lambda on, x, y: on.reduce_axis(x, -1, _difference, 1)),
+    "combine": _alike(lambda on, x, y: on.combine(x, y[..., :1], difference)),
+    "reduce_axis": _alike(lambda on, x, y: on.reduce_axis(x, -1, difference, 1)),
     "reduce_axis from an element": (
-        lambda x, y: cf.reduce_axis(x, -2, _difference, _WEIGHT[1]),
-        lambda x, y: spec.reduce_axis(x, -2, _difference, _WEIGHT[1]),
+        lambda x, y: cf.reduce_axis(x, -2, difference, _WEIGHT[1]),
+        lambda x, y: spec.reduce_axis(x, -2, difference, _WEIGHT[1]),
     ),
     "tensor with a dtype": (
         lambda x, y: (cf.tensor(x, dtype="float16"), cf.tensor(y, dtype="int64")),
@@ -269,6 +264,19 @@ WHOLE: dict[str, Spelling] = {
             *(on.group_norm(t, 2), on.mean(t, 1), on.var(t, 1), on.softmax(t, 1)),
         )
     ),
+    "steps that are nearly a product's": _alike(
+        lambda on, x, y: [
+            on.map_reduce(
+                [x, y], step, 0, shape=(), reduction=(4,), maps=[lambda k: (0, 0, 0, k)] * 2
+            )
+            for step in (
+                *(lambda total, a, b: total - a * b, lambda total, a, b: total - b * a),
+                *(lambda total, a, b: a * b - total, lambda total, a, b: b * a - total),
+                *(lambda total, a, b: total + (a + b), lambda total, a, b: total + (b + a)),
+                *(lambda total, a, b: a + b + total, lambda total, a, b: b + a + total),
+            )
+        ]
+    ),
     "a matrix product, written backwards": _alike(
         lambda on, x, y: on.map_reduce(
             [x, y],
@@ -282,41 +290,4 @@ WHOLE: dict[str, Spelling] = {
     ),
     "iteration": (lambda x, y: list(x), lambda x, y: list(x)),
     "gather": _alike(lambda on, x, y: on.gather(x, (2, 3), (1, 2))),
-}
-
-OF_ANY_SHAPE: dict[str, Spelling] = {
-    "opaque maps": (
-        lambda x, y: (
-            cf.apply(x, lambda it: it < 0, opaque=True),
-            cf.apply(x, lambda it: float(it) / 4, opaque=True),
-            cf.combine(x, y[..., :1], _difference, opaque=True),
-            cf.apply_indexed(x, _difference, opaque=True),
-        ),
-        lambda x, y: (
-            *(x < 0, x / 4, _difference(x, y[..., :1])),
-            _difference(np.arange(x.size, dtype=x.dtype).reshape(x.shape), x),
-        ),
-    ),
-    "an opaque map of bands": (
-        lambda x, y: cf.combine(
-            x, cf.bands.split(y.ravel()[: y.shape[-1]], 1), _difference, opaque=True
-        ),
-        lambda x, y: _difference(x, y.ravel()[: y.shape[-1]]),
-    ),
-    "an opaque fold": (
-        lambda x, y: cf.reduce_axis(x, (1, 0), _in_python, 1, opaque=True),
-        lambda x, y: functools.reduce(_difference, x.reshape(-1, *x.shape[2:]), 1),
-    ),
-    "lists and bytes": (
-        lambda x, y: (
-            *(cf.tensor(x.tolist()), cf.from_list(x.shape, x.numpy().ravel().tolist())),
-            *(cf.tensor([1, -2], dtype="int32"), cf.full((2,), True), cf.full((2,), 3)),
-            cf.from_storage(x.shape, x.numpy().tobytes()),
-            cf.from_storage(x.shape, x.numpy().tobytes(), dtype="int32"),
-        ),
-        lambda x, y: (
-            *(x, x, np.array([1, -2], "int32"), spec.full((2,), True), spec.full((2,), 3)),
-            *(x, x.view("int32")),
-        ),
-    ),
 }

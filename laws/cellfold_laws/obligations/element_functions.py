@@ -93,6 +93,9 @@ def _functions(names: Sequence[str]) -> Iterator[Comparison]:
                 functools.partial(cf.apply, x, functools.partial(_first, constant)),
             )
     x = _numbers(dtypes.FLOAT32)
+    rows = np.stack([x[::-1], x], 1)
+    choice = functools.partial(cf.reduce_axis, rows, 1, lambda _, element: element, 0)
+    yield Comparison("a fold that only chooses, and so keeps every bit", lambda: x, choice)
     positions = functools.partial(np.arange, len(x), dtype=x.dtype)
     yield Comparison("the index alone", positions, lambda: cf.apply_indexed(x, lambda i, _: i))
     for shape in (5,), (2**13 + 1,), (2, *[1] * 8, 3):

@@ -9,7 +9,7 @@ import numpy as np
 
 import cellfold as cf
 from cellfold.base import dtypes
-from cellfold_laws.generators.spellings import BY_ROWS, OF_ANY_SHAPE, ON_IMAGES, WHOLE
+from cellfold_laws.generators.spellings import BY_ROWS, ON_IMAGES, WHOLE, Spelling, difference, spec
 from cellfold_laws.generators.values import in_no_order, values
 from cellfold_laws.obligations import obligation
 from cellfold_laws.obligations.common.call_tests import counting
@@ -20,6 +20,49 @@ from cellfold_spec.cells import Array
 from cellfold_spec.law import Refusal, Refused
 from cellfold_spec.layout import layout_keeps_bits
 from cellfold_spec.operations import operation_gives_its_bits
+
+
+def _in_python(total: Any, term: Any) -> Any:
+    """No trace can follow a branch."""
+    return difference(total, term) if term else -2 * total
+
+
+_OF_ANY_SHAPE: dict[str, Spelling] = {
+    "opaque maps": (
+        lambda x, y: (
+            cf.apply(x, lambda it: it < 0, opaque=True),
+            cf.apply(x, lambda it: float(it) / 4, opaque=True),
+            cf.combine(x, y[..., :1], difference, opaque=True),
+            cf.apply_indexed(x, difference, opaque=True),
+        ),
+        lambda x, y: (
+            *(x < 0, x / 4, difference(x, y[..., :1])),
+            difference(np.arange(x.size, dtype=x.dtype).reshape(x.shape), x),
+        ),
+    ),
+    "an opaque map of bands": (
+        lambda x, y: cf.combine(
+            x, cf.bands.split(y.ravel()[: y.shape[-1]], 1), difference, opaque=True
+        ),
+        lambda x, y: difference(x, y.ravel()[: y.shape[-1]]),
+    ),
+    "an opaque fold": (
+        lambda x, y: cf.reduce_axis(x, (1, 0), _in_python, 1, opaque=True),
+        lambda x, y: functools.reduce(difference, x.reshape(-1, *x.shape[2:]), 1),
+    ),
+    "lists and bytes": (
+        lambda x, y: (
+            *(cf.tensor(x.tolist()), cf.from_list(x.shape, x.numpy().ravel().tolist())),
+            *(cf.tensor([1, -2], dtype="int32"), cf.full((2,), True), cf.full((2,), 3)),
+            cf.from_storage(x.shape, x.numpy().tobytes()),
+            cf.from_storage(x.shape, x.numpy().tobytes(), dtype="int32"),
+        ),
+        lambda x, y: (
+            *(x, x, np.array([1, -2], "int32"), spec.full((2,), True), spec.full((2,), 3)),
+            *(x, x.view("int32")),
+        ),
+    ),
+}
 
 
 def _split(function: Callable[..., Any], *operands: Any) -> Any:
@@ -55,7 +98,7 @@ def _comparisons(seed: int, long: int) -> Iterator[Comparison]:
                     )
     for shape in (2, 2, 3), (2, *[1] * 7, 3, 2), (1, 1, long):
         x, y = (values(2 * seed + n, shape, dtypes.FLOAT32, "unit") for n in range(2))
-        for name, (ours, theirs) in OF_ANY_SHAPE.items():
+        for name, (ours, theirs) in _OF_ANY_SHAPE.items():
             attempts = functools.partial(theirs, x, y), functools.partial(ours, cf.tensor(x), y)
             yield Comparison(f"{name}, of shape {shape}", *attempts)
 
