@@ -345,7 +345,7 @@ def test_each_library_has_a_kernel_only_where_there_is_a_reference():
 @pytest.mark.usefixtures("here")
 @pytest.mark.parametrize(
     ("library", "op"),
-    [("torch", "avg_pool2d"), ("jax", "conv_transpose2d"), ("onnxruntime", "topk")],
+    [("torch", "avg_pool2d"), ("jax", "topk"), ("onnxruntime", "topk")],
 )
 def test_a_library_is_held_to_a_reference(cellfold, library, op):
     pytest.importorskip(library)

@@ -37,6 +37,7 @@ class Oracle:
         """No target is compared with itself."""
         if re.match(r"cellfold($|[.:])", name):
             return cls(options, CLOSED_FORMS)
+        options = replace(options, arrays="jax") if name == "jax" else options
         uses_numpy = re.match(r"numpy($|[.:])", name)
         return cls(options, Reference(independent=False), PRODUCTS if uses_numpy else OPERATIONS)
 
