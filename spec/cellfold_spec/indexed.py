@@ -33,8 +33,8 @@ def _require_positions(positions: Array, allowed: range) -> None:
 
 
 def _taken(shape: Shape, positions: Shape, axis: int) -> Shape:
-    before = tuple(n for place, n in enumerate(shape) if place < from_start(shape, axis))
-    return (*before, *positions, *shape[len(before) + 1 :])
+    axis = from_start(shape, axis)
+    return (*shape[:axis], *positions, *shape[axis + 1 :])
 
 
 def take(tensor: Array, positions: Array, axis: int | None = None) -> Array:

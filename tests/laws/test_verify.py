@@ -13,6 +13,7 @@ from cellfold_laws.mutants import Mutant
 from cellfold_laws.reports.junit import JUnitCase, junit
 from cellfold_laws.verify import inventory, mutation
 from cellfold_laws.verify.evidence import Evidence, Judgement
+from cellfold_laws.verify.report_formats import evidence_lines
 
 LAW = "batched_matmul_dot_inner_error"
 
@@ -48,6 +49,13 @@ def test_laws_shows_a_predicate_or_suggests_one(capsys):
     assert f"def {LAW}(" in capsys.readouterr().out
     assert main(["laws", LAW[:-1]]) == 2
     assert f"did you mean {LAW}" in capsys.readouterr().err
+
+
+def test_a_law_that_is_proved_in_part_is_only_tested():
+    whole, part = Evidence("z3", "proved", "", 0, ""), Evidence("z3", "proved", "", 0, "", "bits")
+    judgement = Judgement("law", [whole, part])
+    assert judgement.verdict == "tested"
+    assert evidence_lines(judgement)[-1] == "proved in part; only sampled: bits"
 
 
 def test_one_doubt_outweighs_a_proof():

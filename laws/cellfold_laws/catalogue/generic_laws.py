@@ -142,7 +142,7 @@ def _sample_each(claim: RowClaim, rows: Sequence[Row], seed: int, cases: int) ->
 
 
 def _register_sized(family: Sequence[Row]) -> None:
-    def over(law: Law, method: str, scope: str, run: Any, *needs: Law, **bounds: Bound) -> None:
+    def over(law: Law, method: str, scope: str, run: Any, *needs: Law, **bounds: Any) -> None:
         if rows := [row for row in family if {*needs} <= {*laws_of(row)} and law not in row.exempt]:
             named = f"{', '.join(row.name for row in rows)}; {scope}"
             obligation(law, method, named, **bounds)(functools.partial(run, rows))
@@ -153,6 +153,7 @@ def _register_sized(family: Sequence[Row]) -> None:
         "the public function down to the executor, but for checks of capacity; all sizes; "
         "every dtype; each option, though not in every combination; ranks {ranks}",
         ways_down.explore,
+        leaves="other combinations of options, other ranks, and calls with several sizes of 1",
         ranks=((3,), (1, 2, 4), (1, 2, 3, 4, 5, 6)),
     )
     over(

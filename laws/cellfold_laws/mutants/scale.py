@@ -74,10 +74,18 @@ MUTANTS = [
         ("constants_are_told_apart",),
     ),
     Mutant(
+        "ninth_axis_never_broadcasts",
+        "cellfold/plan/shapes.py",
+        "theirs == 1 else theirs for ours, theirs in pairs)",
+        "theirs == 1 else theirs for ours, theirs in pairs[:8])"
+        " + tuple(ours for ours, _ in pairs[8:])",
+        ("elementwise_shape",),
+    ),
+    Mutant(
         "flip_skips_tall_tensors",
         "cellfold/plan/layout.py",
         "index_maps.flipped(shape, axis, point))",
         "index_maps.flipped(shape, axis, point) if len(shape) < 30 else point)",
-        ("operation_gives_its_bits",),
+        ("operation_gives_its_bits", "flip_cell"),
     ),
 ]

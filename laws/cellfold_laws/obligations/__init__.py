@@ -19,9 +19,10 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 from cellfold_laws.discovery import modules_of
-from cellfold_laws.provers import concolic, sampling, symbolic
+from cellfold_laws.provers import any_rank, concolic, sampling, symbolic
 from cellfold_laws.provers.claims import Result
 from cellfold_laws.usage import EFFORTS
+from cellfold_spec.shapes import MAX_RANK
 
 METHODS = ("z3", "crosshair", "hypothesis", "sweep")
 
@@ -36,6 +37,8 @@ class Obligation(NamedTuple):
     template: str
     bounds: Mapping[str, Bound]
     decide: Callable[..., Result]
+    leaves: str = ""
+    """If a proof covers only part of its law's statement, the part that is left to sampling."""
 
     def scope(self, effort: str) -> str:
         return self.template.format(**self._bounds(effort))
@@ -50,11 +53,13 @@ class Obligation(NamedTuple):
 _registered: list[Obligation] = []
 
 
-def obligation(law: Law, method: str, scope: str, **bounds: Bound) -> Callable[[F], F]:
+def obligation(
+    law: Law, method: str, scope: str, *, leaves: str = "", **bounds: Any
+) -> Callable[[F], F]:
     """Register `function(seed, **bounds) -> Result`. The decorators below cover the usual cases."""
 
     def register(function: F) -> F:
-        _registered.append(Obligation(law.__name__, method, scope, bounds, function))
+        _registered.append(Obligation(law.__name__, method, scope, bounds, function, leaves))
         return function
 
     return register
@@ -68,14 +73,19 @@ def _through(prover: Callable[..., Result], register: Callable[..., Any]) -> Cal
     return decorate
 
 
-def z3_proof(law: Law, scope: str, **bounds: Bound) -> Callable[[F], F]:
+def z3_proof(law: Law, scope: str, *, leaves: str = "", **bounds: Bound) -> Callable[[F], F]:
     """Register `claim(given, **bounds) -> bool`, to be proved by Z3."""
-    return _through(symbolic.prove, obligation(law, "z3", scope, **bounds))
+    return _through(symbolic.prove, obligation(law, "z3", scope, leaves=leaves, **bounds))
+
+
+def any_rank_proof(law: Law, scope: str) -> Callable[[F], F]:
+    """Register `claim(given, rank) -> bool`, to be proved by Z3 with its ranks as symbols."""
+    return _through(any_rank.prove, obligation(law, "z3", scope, rank=(MAX_RANK + 1,) * 3))
 
 
 def crosshair_proof(law: Law, scope: str, **bounds: Bound) -> Callable[[F], F]:
     """Register `claim(given, **bounds) -> bool`, to be confirmed by CrossHair."""
-    return _through(concolic.confirm, obligation(law, "crosshair", scope, **bounds))
+    return _through(concolic.confirm, obligation(law, "crosshair", scope, leaves="", **bounds))
 
 
 def property_test(
@@ -84,7 +94,7 @@ def property_test(
     """Register `claim(draw, **bounds) -> bool`, to be tested by Hypothesis."""
 
     def decorate(claim: F) -> F:
-        @obligation(law, "hypothesis", scope, cases=cases, **bounds)
+        @obligation(law, "hypothesis", scope, leaves="", cases=cases, **bounds)
         def _(seed: int, cases: int, **chosen: Any) -> Result:
             return sampling.sample(functools.partial(claim, **chosen), cases, seed)
 

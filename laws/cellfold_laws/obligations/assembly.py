@@ -64,7 +64,9 @@ def _around_part(shape: Shape, axis: int, start: int, part: Shape) -> Cuts:
 
 
 _SET_SLICE = spec.set_slice_shape, spec.set_slice_error
-prove_outcomes(_SET_SLICE, _any_part, _joined_shape, ranks=(2, 4, 6), crosshair=(1, 2, 3))
+prove_outcomes(
+    _SET_SLICE, _any_part, _joined_shape, ranks=(2, 3, 6), crosshair=(1, 2, 3), every_rank=True
+)
 prove_cells(spec.set_slice_cell, _any_part, _set_slice, in_boxes(_around_part), ranks=(2, 4, 6))
 
 

@@ -87,7 +87,14 @@ _CONSTRUCTORS: list[tuple[Law, Callable[[Shape, int, int], None], Any]] = [
     ),
 ]
 for _law, _check, _make in _CONSTRUCTORS:
-    prove_outcomes([_law], _any_request, _checked_by(_check), ranks=(3, 6, 8), crosshair=(1, 1, 1))
+    prove_outcomes(
+        [_law],
+        _any_request,
+        _checked_by(_check),
+        ranks=(3, 3, 8),
+        crosshair=(1, 1, 1),
+        every_rank=True,
+    )
     property_test(_law, "the operation; ranks 0 to 7; every engine", (20, 60, 600))(
         functools.partial(_constructed, _law, _make)
     )

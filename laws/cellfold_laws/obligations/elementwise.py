@@ -16,7 +16,13 @@ from cellfold_laws.generators import calls, element_calls
 from cellfold_laws.generators.calls import Call, Care, Pick
 from cellfold_laws.generators.operands import ANYHOW, DTYPES, NUMBERS, shapes
 from cellfold_laws.generators.values import edges
-from cellfold_laws.obligations import crosshair_proof, obligation, property_test, z3_proof
+from cellfold_laws.obligations import (
+    any_rank_proof,
+    crosshair_proof,
+    obligation,
+    property_test,
+    z3_proof,
+)
 from cellfold_laws.obligations.common.call_tests import (
     FEW,
     counting,
@@ -27,6 +33,7 @@ from cellfold_laws.obligations.common.call_tests import (
 from cellfold_laws.obligations.common.comparisons import Comparison, each, sweep
 from cellfold_laws.obligations.common.outcomes import error_of, outcome_of, refusal_of
 from cellfold_laws.obligations.common.plan_proofs import (
+    EVERY_RANK,
     SCOPE,
     Facts,
     accepted,
@@ -57,7 +64,7 @@ def _common(left: Shape, right: Shape, capacity: int) -> Shape:
 
 
 _OUTCOMES = spec.elementwise_shape, spec.elementwise_error
-prove_outcomes(_OUTCOMES, _any_pair, _common, ranks=(2, 3, 4), crosshair=(1, 1, 1))
+prove_outcomes(_OUTCOMES, _any_pair, _common, ranks=(2, 3, 4), crosshair=(1, 1, 1), every_rank=True)
 sample_outcomes(*_OUTCOMES, element_calls.combine)
 
 
@@ -72,6 +79,7 @@ def _(draw: Draw) -> bool:
     )
 
 
+@any_rank_proof(spec.elementwise_cell, EVERY_RANK)
 @z3_proof(spec.elementwise_cell, SCOPE, rank=(2, 3, 4))
 @crosshair_proof(spec.elementwise_cell, SCOPE, rank=(1, 1, 1))
 def _(given: Given, rank: int) -> Any:

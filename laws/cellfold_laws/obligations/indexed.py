@@ -25,7 +25,9 @@ def _taken(shape: Shape, positions: Shape, axis: int, capacity: int) -> Shape:
     return plan_take(shape, positions, axis, capacity)[1]
 
 
-prove_outcomes((spec.take_shape, spec.take_error), _any_take, _taken, ranks=(2, 3, 4))
+prove_outcomes(
+    (spec.take_shape, spec.take_error), _any_take, _taken, ranks=(2, 3, 4), every_rank=True
+)
 
 
 def _any_scatter(given: Given, rank: int) -> Facts:
@@ -38,7 +40,7 @@ def _terms(shape: Shape, axis: int, index: Shape, source: Shape) -> Shape:
 
 
 _OUTCOMES = spec.scatter_add_terms, spec.scatter_add_error
-prove_outcomes(_OUTCOMES, _any_scatter, _terms, ranks=(2, 3, 5))
+prove_outcomes(_OUTCOMES, _any_scatter, _terms, ranks=(2, 2, 5), every_rank=True)
 
 
 def _refusal(operation: str, x: Array, positions: Array) -> Refusal | None:
@@ -51,7 +53,7 @@ def _refusal(operation: str, x: Array, positions: Array) -> Refusal | None:
 
 @obligation(
     spec.stray_index_is_refused,
-    "hypothesis",
+    "sweep",
     "both sides of each end, and indices that a cast or a sum would wrap; empty results too",
 )
 def _(seed: int) -> Result:

@@ -69,18 +69,27 @@ _SLICE = _and_integers("axis", "start", "count", "step")
 for _laws, _arguments, _plan, _ranks, _crosshair in (
     ((spec.reshape_shape, spec.reshape_error), _and_target, _reshape, (2, 3, 4), None),
     ((spec.transpose_shape, spec.transpose_error), _and_order, _transpose, (2, 3, 4), (1, 2, 3)),
-    ((spec.flip_shape, spec.flip_error), _AXIS, _flip, (3, 6, 8), (2, 3, 6)),
-    ((spec.slice_shape, spec.slice_error), _SLICE, _slice, (3, 6, 8), (1, 2, 3)),
-    ((spec.broadcast_to_shape, spec.broadcast_to_error), _and_target, _broadcast, (2, 3, 4), None),
-    ((spec.upsample_shape, spec.upsample_error), _SCALE, _upsample, (3, 4, 6), None),
+    ((spec.flip_shape, spec.flip_error), _AXIS, _flip, (3, 3, 8), (2, 3, 6)),
+    ((spec.slice_shape, spec.slice_error), _SLICE, _slice, (3, 3, 8), (1, 2, 3)),
+    ((spec.broadcast_to_shape, spec.broadcast_to_error), _and_target, _broadcast, (2, 2, 4), None),
+    ((spec.upsample_shape, spec.upsample_error), _SCALE, _upsample, (3, 3, 6), None),
 ):
-    prove_outcomes(_laws, _arguments, _plan, ranks=_ranks, crosshair=_crosshair)
+    prove_outcomes(
+        _laws,
+        _arguments,
+        _plan,
+        ranks=_ranks,
+        crosshair=_crosshair,
+        every_rank=_plan is not _transpose,
+    )
 
 prove_selection(spec.transpose_cell, _and_order, _transpose, ranks=(2, 3, 4))
-prove_selection(spec.flip_cell, _AXIS, _flip, ranks=(3, 6, 8))
-prove_selection(spec.slice_cell, _SLICE, _slice, ranks=(3, 6, 8))
+prove_selection(spec.flip_cell, _AXIS, _flip, ranks=(3, 3, 8), every_rank=True)
+prove_selection(spec.slice_cell, _SLICE, _slice, ranks=(3, 3, 8), every_rank=True)
 prove_cells(spec.broadcast_to_cell, _and_target, _broadcast, ranks=(2, 3, 4))
-prove_selection(spec.upsample_cell, _SCALE, _upsample, ranks=(3, 4, 6), anywhere=_among_repeats)
+prove_selection(
+    spec.upsample_cell, _SCALE, _upsample, ranks=(3, 3, 6), anywhere=_among_repeats, every_rank=True
+)
 
 for _drawer, _shape_law, _error_law, _cell_law in (
     (layout_calls.reshape, spec.reshape_shape, spec.reshape_error, spec.reshape_cell),

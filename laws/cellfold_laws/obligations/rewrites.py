@@ -13,7 +13,7 @@ from cellfold.plan import index_maps
 from cellfold_laws.generators import calls, element_calls, layout_calls
 from cellfold_laws.generators.calls import Call, Care, Drawer, Pick
 from cellfold_laws.generators.operands import DTYPES, NUMBERS
-from cellfold_laws.obligations import Law, property_test, z3_proof
+from cellfold_laws.obligations import Law, any_rank_proof, property_test, z3_proof
 from cellfold_laws.obligations.common.call_tests import counting, defined, draw_operands
 from cellfold_laws.obligations.common.outcomes import result_of
 from cellfold_laws.provers.claims import Given
@@ -26,6 +26,7 @@ from cellfold_spec.matmul import batches_agree, geometry, inner_extents_agree
 from cellfold_spec.shapes import Shape, broadcast_shape, compatible
 
 _ALL = "the index map; all extents, ranks to {rank}"
+_EVERY_RANK = "the index map, by an arbitrary axis; all extents; every rank"
 
 
 def _shape(given: Given, lowest: int, rank: int, name: str = "shape") -> Shape:
@@ -44,14 +45,16 @@ def _(given: Given, rank: int) -> bool:
     return spec.rewrite_transpose(shape, order, index, tuple(index_maps.transposed(order, index)))
 
 
-@z3_proof(spec.rewrite_flip, _ALL, rank=(3, 6, 8))
+@any_rank_proof(spec.rewrite_flip, _EVERY_RANK)
+@z3_proof(spec.rewrite_flip, _ALL, rank=(3, 3, 8))
 def _(given: Given, rank: int) -> bool:
     axis = _axis(given, shape := _shape(given, 1, rank))
     index = given.index("index", shape)
     return spec.rewrite_flip(shape, axis, index, tuple(index_maps.flipped(shape, axis, index)))
 
 
-@z3_proof(spec.rewrite_slice, _ALL, rank=(3, 6, 8))
+@any_rank_proof(spec.rewrite_slice, _EVERY_RANK)
+@z3_proof(spec.rewrite_slice, _ALL, rank=(3, 3, 8))
 def _(given: Given, rank: int) -> bool:
     axis = _axis(given, shape := _shape(given, 1, rank))
     start, count, step = given.integer("start"), given.integer("count"), given.integer("step", 1)
@@ -61,7 +64,8 @@ def _(given: Given, rank: int) -> bool:
     return spec.rewrite_slice(shape, axis, start, step, index, read)
 
 
-@z3_proof(spec.rewrite_upsample, _ALL, rank=(3, 6, 8))
+@any_rank_proof(spec.rewrite_upsample, _EVERY_RANK)
+@z3_proof(spec.rewrite_upsample, _ALL, rank=(3, 3, 8))
 def _(given: Given, rank: int) -> bool:
     shape, scale = _shape(given, 2, rank), given.integer("scale", 1)
     *lead, row, column = given.index("source", shape)
@@ -82,7 +86,8 @@ def _(given: Given, rank: int) -> bool:
     return spec.rewrite_reshape(shape, place, tuple(index_maps.unravelled(shape, place)))
 
 
-@z3_proof(spec.rewrite_elementwise, _ALL, rank=(2, 3, 4))
+@any_rank_proof(spec.rewrite_elementwise, _EVERY_RANK)
+@z3_proof(spec.rewrite_elementwise, _ALL, rank=(2, 2, 4))
 def _(given: Given, rank: int) -> bool:
     shape, other = _shape(given, 0, rank), _shape(given, 0, rank, "other")
     assume(compatible(shape, other))

@@ -10,9 +10,15 @@ from cellfold.ops.scans import running_product
 from cellfold.plan.along_axis import plan_cumulative_sum
 from cellfold_laws.generators import along_axis_calls
 from cellfold_laws.generators.operands import arrays, shapes
-from cellfold_laws.obligations import property_test, z3_proof
+from cellfold_laws.obligations import any_rank_proof, property_test, z3_proof
 from cellfold_laws.obligations.common.call_tests import FEW, sample_outcomes
-from cellfold_laws.obligations.common.plan_proofs import SCOPE, Facts, any_shape, prove_outcomes
+from cellfold_laws.obligations.common.plan_proofs import (
+    EVERY_RANK,
+    SCOPE,
+    Facts,
+    any_shape,
+    prove_outcomes,
+)
 from cellfold_laws.provers.claims import Given
 from cellfold_laws.provers.sampling import Draw
 from cellfold_spec import scans as spec
@@ -29,13 +35,14 @@ def _planned(shape: Shape, axis: int | None) -> Shape:
     return shape
 
 
-prove_outcomes([spec.cumulative_sum_error], _any_axis, _planned, ranks=(3, 6, 8))
+prove_outcomes([spec.cumulative_sum_error], _any_axis, _planned, ranks=(3, 3, 8), every_rank=True)
 sample_outcomes(
     spec.cumulative_sum_shape, spec.cumulative_sum_error, along_axis_calls.cumulative_sum
 )
 
 
-@z3_proof(spec.cumulative_sum_axis, SCOPE, rank=(3, 6, 8))
+@any_rank_proof(spec.cumulative_sum_axis, EVERY_RANK)
+@z3_proof(spec.cumulative_sum_axis, SCOPE, rank=(3, 3, 8))
 def _(given: Given, rank: int) -> Any:
     facts = _any_axis(given, rank)
     try:

@@ -43,7 +43,7 @@ def _(given: Given, rank: int) -> Any:
     return call_with(spec.search_cell, facts, index=index, terms=plan.terms, term=term, read=read)
 
 
-@obligation(spec.search_finds_the_first, "hypothesis", "every dtype and triple of special values")
+@obligation(spec.search_finds_the_first, "sweep", "every dtype and triple of special values")
 def _(seed: int) -> Result:
     total = 0
     for dtype, name in [(it, name) for it in dtypes.ALL for name in ("argmax", "argmin")]:

@@ -11,6 +11,8 @@ class Evidence(NamedTuple):
     scope: str
     seconds: float
     detail: str
+    leaves: str = ""
+    """The part of the law that this proof leaves to sampling, if any."""
 
 
 class Judgement(NamedTuple):
@@ -19,8 +21,13 @@ class Judgement(NamedTuple):
 
     @property
     def verdict(self) -> Verdict:
-        """One doubt outweighs any proof, and a law with no evidence is in doubt."""
+        """One doubt outweighs any proof, and a law with no evidence is in doubt.
+
+        A law of which a part is only sampled is tested, however much of it is proved.
+        """
         verdicts = {piece.verdict for piece in self.evidence}
+        if "proved" in verdicts and any(piece.leaves for piece in self.evidence):
+            verdicts = verdicts - {"proved"} | {"tested"}
         order: tuple[Verdict, ...] = ("refuted", "inconclusive", "proved", "tested")
         return next((verdict for verdict in order if verdict in verdicts), "inconclusive")
 

@@ -26,6 +26,8 @@ def evidence_lines(judgement: Judgement) -> list[str]:
         if not settled:
             label = "counterexample, replayed" if piece.verdict == "refuted" else "why"
             lines.append(textwrap.indent(f"{label}: {piece.detail}", "  "))
+    left = dict.fromkeys(piece.leaves for piece in judgement.evidence if piece.leaves)
+    lines += [f"proved in part; only sampled: {part}" for part in left]
     return lines or ["no obligation checks this law"]
 
 

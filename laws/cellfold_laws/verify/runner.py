@@ -76,7 +76,8 @@ class _Process:
         if not reusable:
             self.stop()
         scope = self.duty.scope(self.effort)
-        return Evidence(self.duty.method, result.verdict, scope, round(seconds, 2), result.detail)
+        method, leaves = self.duty.method, self.duty.leaves
+        return Evidence(method, result.verdict, scope, round(seconds, 2), result.detail, leaves)
 
     def stop(self) -> None:
         self.process.kill()

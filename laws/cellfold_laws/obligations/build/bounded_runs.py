@@ -201,4 +201,4 @@ def _sweep(seed: int, rows: tuple[int, ...]) -> Result:
                     return Result("refuted", f"{tile}: {wrong}")
                 if not interpret(tile, fused, case):
                     return Result("inconclusive", f"{case} is not the fold, but has its bits")
-    return Result("proved", f"{count} products")
+    return Result("tested", f"{count} products")

@@ -16,7 +16,7 @@ from cellfold.base.errors import CellfoldError
 from cellfold.plan.assembly import Assembly, Move
 from cellfold.plan.layout import Selection
 from cellfold.plan.views import offset_at
-from cellfold_laws.obligations import Bound, Law, crosshair_proof, z3_proof
+from cellfold_laws.obligations import Bound, Law, any_rank_proof, crosshair_proof, z3_proof
 from cellfold_laws.obligations.common.outcomes import outcome_of
 from cellfold_laws.provers.claims import Given
 from cellfold_laws.provers.integers import Int
@@ -35,6 +35,7 @@ The guesses are checked, so a bad one can spoil a proof but cannot make one.
 """
 
 SCOPE = "the shipped plan; all extents and arguments; ranks 0 to {rank}"
+EVERY_RANK = "the shipped plan, by an arbitrary axis; all extents and arguments; every rank"
 
 
 def call_with(function: Callable[..., Any], facts: Facts, **more: Any) -> Any:
@@ -68,6 +69,7 @@ def prove_outcomes(
     ranks: Bound,
     crosshair: Bound | None = None,
     scope: str = SCOPE,
+    every_rank: bool = False,
 ) -> None:
     """Register the proofs of laws about a plan's shape and errors.
 
@@ -80,6 +82,8 @@ def prove_outcomes(
 
     for law in laws:
         z3_proof(law, scope, rank=ranks)(functools.partial(claim, law))
+        if every_rank:
+            any_rank_proof(law, EVERY_RANK)(functools.partial(claim, law))
         if crosshair:
             crosshair_proof(law, scope, rank=crosshair)(functools.partial(claim, law))
 
@@ -155,6 +159,7 @@ def prove_selection(
     ranks: Bound,
     scope: str = SCOPE,
     anywhere: Callable[[Given, Facts], Index] | None = None,
+    every_rank: bool = False,
 ) -> None:
     """Register the proof that any cell of a selection is read from where its law says.
 
@@ -162,7 +167,7 @@ def prove_selection(
     """
 
     @z3_proof(law, f"{scope}; the index that each cell reads", rank=ranks)
-    def _(given: Given, rank: int) -> Any:
+    def claim(given: Given, rank: int) -> Any:
         facts: Facts = arguments(given, rank) | {"capacity": given.integer("capacity")}
         selection = accepted(plan, facts)
         assume(all(extent > 0 for extent in selection.shape))
@@ -171,6 +176,9 @@ def prove_selection(
         if not every((at >= 0) & (at < n) for at, n in zip(read, shape, strict=True)):
             return False
         return call_with(law, facts, index=index, origin=Origin(0, position(shape, read)))
+
+    if every_rank:
+        any_rank_proof(law, f"{EVERY_RANK}; the index that each cell reads")(claim)
 
 
 def _has_a_step_for_each_cell(assembly: Assembly) -> Any:

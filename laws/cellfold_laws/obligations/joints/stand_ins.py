@@ -5,9 +5,9 @@ import functools
 import math
 import operator
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 from unittest import mock
 
 import numpy as np
@@ -46,6 +46,14 @@ class Hollow:
         return self
 
     __mul__ = __add__ = __getitem__ = setflags = _unchanged
+
+
+class Bound(NamedTuple):
+    """A core operation that reached the executor."""
+
+    operation: Operation
+    inputs: Sequence[Hollow]
+    result: Hollow
 
 
 def _is_inferred(extent: Any) -> bool:
@@ -127,18 +135,23 @@ def replaced(*pairs: tuple[Any, Any]) -> Iterator[None]:
             setattr(module, name, value)
 
 
-def _step_for(operation: Operation, layouts: tuple[windows.Layout, ...]) -> Any:
-    result = operation.result(*(Type(it.shape, it.dtype) for it in layouts))
-    return lambda *_: Hollow(*result)
-
-
 @contextlib.contextmanager
-def down_to_the_executor() -> Iterator[None]:
-    """The executor, and the checks of capacity and bounds, stand aside.
+def down_to_the_executor() -> Iterator[list[Bound]]:
+    """The executor, and the checks of capacity and bounds, stand aside. It gives what was bound.
 
     A size that becomes an element or a float is followed no further.
     """
     borrow, number = tensor.borrow, foreign.number
+
+    bound: list[Bound] = []
+
+    def step_for(operation: Operation, layouts: tuple[windows.Layout, ...]) -> Any:
+        def step(inputs: Sequence[Hollow], *_: Any) -> Hollow:
+            result = Hollow(*operation.result(*(Type(it.shape, it.dtype) for it in layouts)))
+            bound.append(Bound(operation, inputs, result))
+            return result
+
+        return step
 
     def any_number(name: str, value: Any, *rest: Any) -> Any:
         return number(name, 1 if isinstance(value, Symbol) else value, *rest)
@@ -153,7 +166,7 @@ def down_to_the_executor() -> Iterator[None]:
         stack.enter_context(mock.patch.multiple(Int, __float__=lambda _: 1.0, create=True))
         stack.enter_context(
             replaced(
-                (steps.step_for, _step_for),
+                (steps.step_for, step_for),
                 (bind._step, bind._step.__wrapped__),
                 (windows.selected, lambda *_: None),
                 (shapes.fits, lambda *_: True),
@@ -163,7 +176,7 @@ def down_to_the_executor() -> Iterator[None]:
                 (operator, SimpleNamespace(**vars(operator) | {"index": index})),
             )
         )
-        yield
+        yield bound
 
 
 def hollow_tensor(shape: Shape, dtype: np.dtype = dtypes.FLOAT32) -> tensor.Tensor:

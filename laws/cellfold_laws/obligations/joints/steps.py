@@ -28,6 +28,7 @@ from cellfold_spec.law import assume
 from cellfold_spec.shapes import Shape
 from cellfold_spec.steps import Loop, Work, step_does_the_operations_work
 
+_SAMPLED = "other index maps, products in half precision, packing, and maps with no strides"
 _ROUTES = ("slight", "whole", "shared out")
 
 
@@ -73,7 +74,7 @@ def _step(what: str) -> Callable[..., Any]:
     scope = (
         f"{what}; all extents from 2 and positive strides; every dtype, on {{turns}} of 3 routes"
     )
-    return z3_proof(step_does_the_operations_work, scope, turns=(1, 3, 3))
+    return z3_proof(step_does_the_operations_work, scope, leaves=_SAMPLED, turns=(1, 3, 3))
 
 
 @_step("`step_for` a map and a fold, whose maps step, slide, reverse and transpose")

@@ -125,6 +125,7 @@ _NEST = "the launcher and its nest, by induction; all extents, strides and value
 @z3_proof(
     nest_computes_each_cell,
     f"maps of 0 to 2 inputs: {_NEST}; {{rank}} loops over cells",
+    leaves="the nest for index maps that have no strides, and the NaNs of waiting totals",
     rank=(1, 2, 3),
 )
 def _(given: Given, rank: int) -> Any:

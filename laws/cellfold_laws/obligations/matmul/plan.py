@@ -3,8 +3,9 @@
 import functools
 
 from cellfold.plan.matmul import plan_matmul
-from cellfold_laws.obligations import Law, crosshair_proof, z3_proof
+from cellfold_laws.obligations import Law, any_rank_proof, crosshair_proof, z3_proof
 from cellfold_laws.obligations.common.outcomes import result_of
+from cellfold_laws.obligations.common.plan_proofs import EVERY_RANK
 from cellfold_laws.provers.claims import Given
 from cellfold_spec.law import Refusal
 from cellfold_spec.matmul import (
@@ -60,9 +61,11 @@ for _law, _ranks, _scope, _z3, _crosshair in (
         (1,) * 3,
         (1,) * 3,
     ),
-    (batched_matmul_error_order, (None, None), _ANY, (3, 6, 8), (2, 3, 4)),
-    (batched_matmul_accepts, (None, None), _ANY, (3, 6, 8), (2, 3, 4)),
-    (batched_plan_geometry, (None, None), _ANY, (3, 6, 8), (2, 3, 4)),
+    (batched_matmul_error_order, (None, None), _ANY, (2, 3, 8), (2, 3, 4)),
+    (batched_matmul_accepts, (None, None), _ANY, (2, 3, 8), (2, 3, 4)),
+    (batched_plan_geometry, (None, None), _ANY, (2, 3, 8), (2, 3, 4)),
 ):
     z3_proof(_law, _scope, rank=_z3)(functools.partial(_claim, _law, _ranks))
     crosshair_proof(_law, _scope, rank=_crosshair)(functools.partial(_claim, _law, _ranks))
+    if _ranks == (None, None):
+        any_rank_proof(_law, EVERY_RANK)(functools.partial(_claim, _law, _ranks))

@@ -115,6 +115,7 @@ def _operator(name: str, dtype: str, circuits: Circuits, *operands: Element) -> 
     "z3",
     "the expression of each operator, `abs`, `sqrt`, `fma`, the extremes and `where`, "
     "against Z3's own; every word of {among}",
+    leaves="the other functions that a traced function may call",
     among=(("float32", "int32", "bool"), _TENSOR_DTYPES, _TENSOR_DTYPES),
 )
 def _(seed: int, among: Sequence[str]) -> Result:

@@ -34,7 +34,6 @@ MEANINGS: dict[str, set[int]] = {
     "ir/scalar/operands.py": {64},
     "ir/scalar/tracing.py": set(),
     "ir/scalar/value.py": set(),
-    "ops/gradients.py": {5, 7},  # Counts of loops.
     "ops/precision.py": {8},
     "plan/assembly.py": {2**63},
     "plan/loops.py": {8},  # The lanes of the shortest vector.
