@@ -71,7 +71,7 @@ def test_every_accepted_operation_has_a_case(monkeypatch):
         *exact.ALWAYS,
         *exact.SOMETIMES,
         *choices.PINNED,
-        *rules.RULES,
+        *(name.removeprefix("complex ") for name in rules.RULES),
         *composites.RESTATED,
     }
     assert accepted - reached == set()

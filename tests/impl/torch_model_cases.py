@@ -68,6 +68,12 @@ def batch_norm(row):
     return torch.cat([result, torch.stack(stored)])
 
 
+def rotated(x):
+    turns = torch.polar(torch.ones(17), torch.arange(17) * 0.7) * 1.1
+    pairs = torch.view_as_complex(x[..., 1:].float().contiguous().view(-1, 4, 17, 2).clone())
+    return torch.view_as_real(pairs * turns)
+
+
 def experts(row):
     operands = row[:, :32].contiguous(), w(row, 2, 32, 8)
     return torch._grouped_mm(*operands, torch.tensor([1, 4], dtype=torch.int32))
@@ -98,6 +104,7 @@ MODELS = {
         made("linspace", -1, 9.5, 50)(x, y),
         made("logspace", -1, 2.5, 9)(x, y),
     ],
+    "rotary": trained(rotated),
     # Moving and selecting
     "copied_views": lambda x, y: [
         *(aten.alias_copy(x), aten.expand_copy(x, x.shape), aten.narrow_copy(x, 1, 1, 2)),
@@ -235,6 +242,7 @@ MODELS = {
         lambda x: torch.rand(3, dtype=x.dtype),
         lambda x: torch.randint(9, (3,), dtype=x.dtype),
         lambda x: torch.randint_like(x, 9),
+        lambda x: x.random_(9),
     ),
     "normal": seeded(
         lambda x: x.normal_(1, 0.3),

@@ -10,10 +10,10 @@ from collections.abc import Callable
 from typing import Any
 
 _MOVING = """
-    _chunk_cat _local_scalar_dense _neg_view _reshape_alias _to_copy _unsafe_index
+    _chunk_cat _conj _local_scalar_dense _neg_view _reshape_alias _to_copy _unsafe_index
     _unsafe_masked_index _unsafe_view _upsample_nearest_exact1d _upsample_nearest_exact2d
     _upsample_nearest_exact3d alias as_strided as_strided_scatter block_diag cat channel_shuffle
-    clone constant_pad_nd contiguous copy detach diag_embed diagonal diagonal_backward
+    clone complex constant_pad_nd contiguous copy detach diag_embed diagonal diagonal_backward
     diagonal_scatter embedding expand flatten flip gather im2col index index_copy index_fill
     index_select item lift_fresh lift_fresh_copy masked_fill masked_scatter masked_scatter_backward
     masked_select narrow permute pixel_shuffle pixel_unshuffle reflection_pad1d reflection_pad2d
@@ -21,7 +21,7 @@ _MOVING = """
     resize_as roll rot90 select select_backward select_scatter set slice slice_backward
     slice_scatter split split_with_sizes squeeze stack t take transpose tril triu unbind unfold
     unsafe_split unsafe_split_with_sizes unsqueeze upsample_nearest1d upsample_nearest2d
-    upsample_nearest3d view
+    upsample_nearest3d view view_as_complex view_as_real
 """
 _COPIED_VIEWS = """
     alias_copy as_strided_copy diagonal_copy expand_copy narrow_copy permute_copy
@@ -29,7 +29,7 @@ _COPIED_VIEWS = """
     view_copy
 """
 _FILLING = """
-    _efficientzerotensor empty empty_like empty_permuted empty_strided eye fill full full_like
+    _efficientzerotensor random empty empty_like empty_permuted empty_strided eye fill full full_like
     new_empty new_empty_strided new_full new_ones new_zeros ones ones_like randint randint_like
     scalar_tensor zero zeros zeros_like
 """
@@ -47,6 +47,7 @@ _ROUNDING_ONCE = """
 """
 
 ALWAYS = frozenset((_MOVING + _COPIED_VIEWS + _FILLING + _SELECTING + _ROUNDING_ONCE).split())
+ON_COMPLEX = frozenset((_MOVING + _FILLING).split())
 
 
 def _unscaled(left: Any, right: Any, alpha: Any = 1, **_: Any) -> bool:

@@ -16,6 +16,7 @@ from cellfold.base import dtypes
 from cellfold.base.errors import CellfoldError, InvalidArgument
 from cellfold.torch import (
     attention,
+    complex_numbers,
     composites,
     convolution,
     decompositions,
@@ -40,7 +41,7 @@ from cellfold.torch.choices import PINNED
 
 _FILL_THE_RULES = (
     *(attention, convolution, decompositions, elementwise, indexed, norms, optimizers, products),
-    *(ranges, reductions, resampling, sampling),
+    *(complex_numbers, ranges, reductions, resampling, sampling),
 )
 _BACKWARD = torch.Tensor.backward, torch.autograd.backward, torch.autograd.grad
 
@@ -140,6 +141,15 @@ def _describe(func: Any) -> _Operation:
     )
 
 
+@functools.cache
+def _on_complex(func: Any) -> _Operation | None:
+    """What is known of an overload that is given complex64, if it is exact or covered then."""
+    plain = func.overloadpacket.__name__.removesuffix("_") if func.namespace == "aten" else ""
+    if rule := rules.RULES.get(f"complex {plain}"):
+        return _describe(func)._replace(is_exact=None, rule=rule)
+    return _describe(func) if plain in exact.ON_COMPLEX else None
+
+
 def _rule_for(name: str) -> rules.Rule | None:
     plain = "_foreach" if name.startswith("_foreach_") else name.removesuffix("_")
     return rules.RULES.get(name) or rules.RULES.get(plain)
@@ -163,6 +173,8 @@ class _Interceptor(TorchDispatchMode):  # type: ignore[misc]
             return func(*args, **kwargs)
         operation, tensors = _describe(func), _tensors((*args, *kwargs.values()))
         unusual = _unusual(tensors)
+        if unusual == "on torch.complex64" and (known := _on_complex(func)):
+            operation, unusual = known, ""
         if not unusual and operation.is_exact and operation.is_exact(*args, **kwargs):
             return operation.run(*args, **kwargs)
 
@@ -257,11 +269,12 @@ def _is_floating(tensor: torch.Tensor) -> bool:
 
 def _unusual(tensors: list[torch.Tensor]) -> str:
     """What puts a call outside the promise whichever operation it is, if anything does."""
+    found = ""
     for tensor in tensors:
         if not tensor.is_cpu:
             return f"on {tensor.device.type}"
         if tensor.layout is not torch.strided or tensor.is_nested or tensor.is_quantized:
             return "on sparse, nested or quantized tensors"
         if tensor.dtype.is_complex:
-            return f"on {tensor.dtype}"
-    return ""
+            found = f"on {tensor.dtype}"
+    return found
