@@ -26,6 +26,7 @@ MEANINGS: dict[str, set[int]] = {
     "engine/memory.py": {8},  # The arena's room for each byte of the machine.
     "engine/settings.py": {1024},  # The most workers.
     "files/formats.py": {8, 16384, 100_000_000},  # Alignment, and the limits of headers.
+    "files/records.py": {2**16, 2**26},  # The limits of lines.
     "ir/expression.py": {8, 16, 32, 64},
     "ir/index_bounds.py": {2**26},  # A stated limit.
     "ir/loop_nests.py": {6, 8},  # Counts of words and of bits.
@@ -35,6 +36,7 @@ MEANINGS: dict[str, set[int]] = {
     "ir/scalar/tracing.py": set(),
     "ir/scalar/value.py": set(),
     "ops/precision.py": {8},
+    "ops/resampling.py": {5, 8},  # Coefficients of a cubic.
     "plan/assembly.py": {2**63},
     "plan/loops.py": {8},  # The lanes of the shortest vector.
     "plan/shapes.py": {32, 2**59},  # The limits of a shape.
