@@ -70,6 +70,8 @@ def is_close(x, y):
     if (x.shape, x.dtype, x.layout) != (y.shape, y.dtype, y.layout):
         return False
     x, y = x.detach().to_dense(), y.detach().to_dense()
+    if y.is_complex():
+        x, y = (torch.view_as_real(z.resolve_conj()) for z in (x, y))
     if not (y.is_floating_point() and y.numel()):
         return torch.equal(x, y)
     unit = max(torch.finfo(y.dtype).eps * 2, 2e-5)

@@ -29,9 +29,9 @@ _COPIED_VIEWS = """
     view_copy
 """
 _FILLING = """
-    _efficientzerotensor random empty empty_like empty_permuted empty_strided eye fill full full_like
+    _efficientzerotensor empty empty_like empty_permuted empty_strided eye fill full full_like
     new_empty new_empty_strided new_full new_ones new_zeros ones ones_like randint randint_like
-    scalar_tensor zero zeros zeros_like
+    random scalar_tensor zero zeros zeros_like
 """
 _SELECTING = """
     _assert_async _assert_tensor_metadata _nested_tensor_from_mask_left_aligned adaptive_max_pool2d
