@@ -74,9 +74,9 @@ sample_outcomes(*_OUTCOMES, element_calls.combine)
 def _(draw: Draw) -> bool:
     capacity = memory.capacity(dtype := draw(NUMBERS, "dtype"))
     x = np.broadcast_to(np.zeros((), dtype), capacity + 1)
-    return spec.elementwise_error(
-        x.shape, (), capacity, outcome_of(lambda: cf.combine(x, 1, cf.add))
-    )
+    with cf.context(engine="inline"):  # Shared memory would escape a mutant's limit on memory.
+        outcome = outcome_of(lambda: cf.combine(x, 1, cf.add))
+    return spec.elementwise_error(x.shape, (), capacity, outcome)
 
 
 @any_rank_proof(spec.elementwise_cell, EVERY_RANK)

@@ -214,3 +214,23 @@ def _(seed: int) -> Result:
         for name, call in _JUST_INVALID.items()
     )
     return sweep(same_refusal(operation_refuses_as_defined), comparisons)
+
+
+def _short_remainders() -> Iterator[Comparison]:
+    """Within one period a remainder has bounds of its own. Each map is moved, and given 3 cells."""
+    for shift, back in itertools.product(range(-12, 25), range(5)):
+        options = {"shape": (3,), "maps": [lambda i, n=shift, m=back: ((i + n) % 6 - m,)]}
+
+        def traced(x: Any, options: Any = options) -> Any:
+            return cf.map_reduce([x], operator.add, 0, **options)
+
+        yield Comparison(
+            f"(i + {shift}) % 6 - {back}",
+            functools.partial(spec.map_reduce, [np.zeros(3)], operator.add, 0, **options),  # type: ignore[arg-type]
+            lambda f=traced: cf.trace(f, np.zeros(3)).results[0].shape,  # type: ignore[misc]
+        )
+
+
+@obligation(operation_refuses_as_defined, "sweep", "map_reduce; remainders within one period")
+def _(seed: int) -> Result:
+    return sweep(same_refusal(operation_refuses_as_defined), _short_remainders())

@@ -1,17 +1,29 @@
 """Obligations for `cellfold_spec.views`."""
 
+import cellfold as cf
+from cellfold.engine import memory
 from cellfold.plan.layout import Selection, plan_gather
 from cellfold.plan.views import View
 from cellfold_laws.generators import layout_calls
-from cellfold_laws.obligations.common.call_tests import sample_cells, sample_outcomes
+from cellfold_laws.generators.operands import shapes
+from cellfold_laws.obligations import property_test
+from cellfold_laws.obligations.common.call_tests import (
+    INT64,
+    counting,
+    sample_cells,
+    sample_outcomes,
+)
+from cellfold_laws.obligations.common.outcomes import outcome_of
 from cellfold_laws.obligations.common.plan_proofs import (
     SCOPE,
     Facts,
     any_shape,
+    call_with,
     prove_outcomes,
     prove_selection,
 )
 from cellfold_laws.provers.claims import Given
+from cellfold_laws.provers.sampling import Draw
 from cellfold_spec import views as spec
 from cellfold_spec.shapes import Shape
 
@@ -40,3 +52,15 @@ prove_outcomes(
 prove_selection(spec.gather_cell, _any_view, _gather, ranks=(1, 2, 3), scope=_VIEWS)
 sample_outcomes(spec.gather_shape, spec.gather_error, layout_calls.gather)
 sample_cells(spec.gather_cell, layout_calls.gather)
+
+
+@property_test(
+    spec.gather_error, "the operation; a view past the capacity; ranks to 13", (10, 10, 50)
+)
+def _(draw: Draw) -> bool:
+    shape, capacity = draw(shapes().filter(all), "shape"), memory.capacity(INT64)
+    facts = {"target": (capacity + 1,), "strides": (0,), "offset": 0, "reverse": ()}
+    outcome = outcome_of(lambda: cf.gather(counting(shape), (capacity + 1,), (0,)))
+    return bool(
+        call_with(spec.gather_error, facts, shape=shape, capacity=capacity, outcome=outcome)
+    )
