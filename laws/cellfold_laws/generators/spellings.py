@@ -288,6 +288,9 @@ WHOLE: dict[str, Spelling] = {
             out_map=lambda i, j: (i, 3 - j),
         )
     ),
+    "a fold into short rows that do not merge": _alike(
+        lambda on, x, y: on.sum(np.asfortranarray(np.resize(y, (2, 9, 3, 5))), -1)
+    ),
     "iteration": (lambda x, y: list(x), lambda x, y: list(x)),
     "gather": _alike(lambda on, x, y: on.gather(x, (2, 3), (1, 2))),
 }
