@@ -23,6 +23,8 @@ The row alone puts the operation under the four laws of `cellfold_spec.operation
 
 - `pick` draws valid arguments. For the laws about refusals, it now and then strays past a limit.
 - An operand is a shape, or an array such as `pick.indices(...)` or `pick.mask(...)`.
+- The drawer is also called with a `Sizes`, for symbolic and large calls. If it bounds its own sizes
+  or draws from Hypothesis itself, give the row a `sized` one, as in `generators/sized_calls.py`.
 - Where `plain` does not fit, write `Call(name, operands, lambda on, x, i: on.name(x, 0, i))`.
 - An operation with several results returns a tuple, and so does its definition.
 - Any other law gets a `@property_test` in the same file, which may use `row.case(draw)`. Name it
@@ -45,6 +47,7 @@ def load() -> dict[str, list[Row]]:
     families = {file.__name__.rpartition(".")[2]: list(file.ROWS) for file in files}
     for family in families.values():
         generic_laws.register(family)
+    generic_laws.register_seams([row for family in families.values() for row in family])
     return families
 
 

@@ -11,7 +11,7 @@ import cellfold as cf
 import cellfold_spec
 from cellfold.base import dtypes
 from cellfold.base.errors import CellfoldError
-from cellfold_laws.catalogue import boundaries, sweeps, ways_down
+from cellfold_laws.catalogue import boundaries, seams, sweeps, ways_down
 from cellfold_laws.catalogue.row import Row
 from cellfold_laws.generators.calls import Call, Care
 from cellfold_laws.generators.operands import ANYHOW, DTYPES, arrays, sometimes
@@ -173,6 +173,16 @@ def _register_sized(family: Sequence[Row]) -> None:
         sweeps.at_each_rank,
         spec.operation_gives_its_bits,
         between=(0, 2, 25),
+    )
+
+
+def register_seams(every: Sequence[Row]) -> None:
+    """Most families compare no element with a number, so one obligation serves them all."""
+    needed = {spec.operation_gives_its_bits, spec.operation_compiles_to_itself}
+    rows = [row for row in every if needed <= {*laws_of(row)}]
+    scope = "every operation, beside each number that its own expressions compare with; no halves"
+    obligation(spec.operation_gives_its_bits, "sweep", scope)(
+        functools.partial(seams.sweep_each, rows)
     )
 
 

@@ -82,6 +82,13 @@ MUTANTS = [
         ("elementwise_shape",),
     ),
     Mutant(
+        "exp_underflows_early",
+        "cellfold/ir/scalar/transcendental.py",
+        "(x > -104)",
+        "(x > -103.97)",
+        ("operation_gives_its_bits",),
+    ),
+    Mutant(
         "flip_skips_tall_tensors",
         "cellfold/plan/layout.py",
         "index_maps.flipped(shape, axis, point))",
