@@ -79,7 +79,7 @@ def _comparisons(row: Row, dtype: np.dtype, seed: int) -> Iterator[Comparison]:
 
 
 def sweep_each(rows: Sequence[Row], seed: int) -> Result:
-    pairs = itertools.product(rows, (dtypes.FLOAT32, np.dtype(np.float64), *dtypes.INTEGERS))
+    pairs = itertools.product(rows, (it for it in dtypes.NUMBERS if it not in dtypes.HALVES))
     each = (
         it for row, dtype in pairs if dtype in row.dtypes for it in _comparisons(row, dtype, seed)
     )

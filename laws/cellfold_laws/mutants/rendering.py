@@ -23,6 +23,13 @@ MUTANTS = [
         '        following = self.let(f"and i64 {following}, 16777215")',
         _LAWS,
     ),
+    Mutant(
+        "indexed_loops_stop_at_24_bits",
+        "cellfold/ir/loop_nests.py",
+        "(0, walk.extents[loop]) if loop",
+        "(0, min(walk.extents[loop], 2**24)) if loop",
+        ("nest_computes_each_cell",),
+    ),
     Mutant("odometer_has_16_wheels", _WRITER, "MAX_LOOPS = 128", "MAX_LOOPS = 16", _LAWS),
     Mutant(
         "group_is_transposed_once_too_few", _WRITER, "bit_length() - 1", "bit_length() - 2", _LAWS

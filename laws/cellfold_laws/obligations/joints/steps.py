@@ -28,7 +28,9 @@ from cellfold_spec.law import assume
 from cellfold_spec.shapes import Shape
 from cellfold_spec.steps import Loop, Work, step_does_the_operations_work
 
-_SAMPLED = "other index maps, products in half precision, packing, and maps with no strides"
+_SAMPLED = (
+    "other index maps, products in half precision, packing, and the tasks for maps with no strides"
+)
 _ROUTES = ("slight", "whole", "shared out")
 
 

@@ -36,7 +36,7 @@ def _maps() -> dict[str, Expression]:
 
 
 @functools.cache
-def _folds() -> dict[str, Fold]:
+def folds() -> dict[str, Fold]:
     totals, inputs = ["float64", "int32"], ["float32", "int32"]
     steps = [
         (
@@ -125,7 +125,6 @@ _NEST = "the launcher and its nest, by induction; all extents, strides and value
 @z3_proof(
     nest_computes_each_cell,
     f"maps of 0 to 2 inputs: {_NEST}; {{rank}} loops over cells",
-    leaves="the nest for index maps that have no strides, and the NaNs of waiting totals",
     rank=(1, 2, 3),
 )
 def _(given: Given, rank: int) -> Any:
@@ -143,7 +142,7 @@ def _(given: Given, rank: int) -> Any:
 
 def _folding(scans: bool, given: Given, rank: int, kind: str) -> Any:
     """`fold_nests` keeps the innermost loop within a run, which is proved with it."""
-    fold = _folds()[kind]
+    fold = folds()[kind]
     cells, terms = rank, 1 if scans else rank
     call = _Call(given, 1 + len(fold.elements), cells, terms)
     assume(call.extents[cells - 1] <= RUN)
