@@ -58,7 +58,7 @@ def _broadcast(tensors: Sequence[Array]) -> list[Array]:
     return [broadcast_to(tensor, shape) for tensor in tensors]
 
 
-def _called(function: Callable[..., Element], *arguments: Any) -> Element:
+def called(function: Callable[..., Element], *arguments: Any) -> Element:
     """A user's function that hands an element back has done no arithmetic, so its bits stay."""
     result = function(*arguments)
     return result if any(result is argument for argument in arguments) else settled(result)
@@ -69,7 +69,7 @@ def _each(function: Callable[..., Element], *operands: Operand, users: bool = Fa
 
     def cell(index: Index) -> Element:
         elements = [tensor[index] for tensor in tensors]
-        return _called(function, *elements) if users else settled(function(*elements))
+        return called(function, *elements) if users else settled(function(*elements))
 
     with np.errstate(all="ignore"):
         dtype = np.asarray(function(*(tensor.dtype.type(1) for tensor in tensors))).dtype
@@ -88,7 +88,7 @@ def apply_indexed(tensor: Array, function: Callable[[int, Element], Element]) ->
         dtype = np.asarray(function(0, tensor.dtype.type(1))).dtype
         require(tensor.size == 0 or dtype == tensor.dtype, Refusal.DTYPE_MISMATCH)
         return tabulate(
-            shape, tensor.dtype, lambda at: _called(function, position(shape, at), tensor[at])
+            shape, tensor.dtype, lambda at: called(function, position(shape, at), tensor[at])
         )
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from cellfold_spec.arithmetic import array_of, same_bits
 from cellfold_spec.cells import Array, from_start, is_axis, require, tabulate, without
 from cellfold_spec.constructors import full
-from cellfold_spec.elementwise import Element, larger, settled, smaller
+from cellfold_spec.elementwise import Element, called, larger, settled, smaller
 from cellfold_spec.law import Refusal, assume, law
 from cellfold_spec.problems import Outcome, invalid_argument, invalid_shape
 from cellfold_spec.shapes import Index, Shape, is_valid, position
@@ -32,8 +32,8 @@ def reduce_axis(
     def cell(index: Index) -> Element:
         total = start
         for term in range(tensor.shape[axis]):
-            total = op(total, wide(tensor[_with_term(tensor.shape, axis, index, term)]))
-        return settled(total)
+            total = called(op, total, wide(tensor[_with_term(tensor.shape, axis, index, term)]))
+        return total if wide is tensor.dtype.type else settled(total)
 
     with np.errstate(all="ignore"):
         return tabulate(without(tensor.shape, axis), tensor.dtype, cell)

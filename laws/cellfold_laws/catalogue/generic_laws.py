@@ -168,11 +168,11 @@ def _register_sized(family: Sequence[Row]) -> None:
     over(
         spec.operation_gives_its_bits,
         "sweep",
-        "rank 32, and {between} of the ranks from 7; special values; "
+        "rank 32; {between} of the ranks from 8, and if any, rank 7 under each option; "
         "dtypes, options, layouts, bands, local engines and compiling in turn",
         sweeps.at_each_rank,
         spec.operation_gives_its_bits,
-        between=(0, 2, 25),
+        between=(0, 1, 24),
     )
 
 

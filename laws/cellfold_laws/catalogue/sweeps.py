@@ -18,7 +18,7 @@ from cellfold.plan.shapes import MAX_RANK
 from cellfold_laws.catalogue import plain_loops
 from cellfold_laws.catalogue.row import Row
 from cellfold_laws.generators.calls import Call, lowest_rank
-from cellfold_laws.generators.sizes import Sizes, operands_of
+from cellfold_laws.generators.sizes import Sizes, operands_of, turns
 from cellfold_laws.generators.values import values
 from cellfold_laws.obligations.common.outcomes import answer_of
 from cellfold_laws.provers.claims import Result
@@ -44,7 +44,7 @@ _HELD: dict[str, Callable[[Array], Any]] = {
     "banded tensors": _banded,
     "reversed views": lambda x: np.flip(np.flip(x).copy()) if x.ndim else x,
 }
-_MOST_TERMS = 500
+_FULL_RANK, _MOST_TERMS = 7, 500
 _ENGINES = ("inline", "threads", "processes", "unsplit")
 _WORKERS = {"threads": 5}
 """More than there are cores, and no power of two."""
@@ -177,25 +177,29 @@ def at_scale(rows: Sequence[Row], seed: int, calls: Mapping[int, int]) -> Result
     return Result("tested", f"{count} cases")
 
 
-def _tall_call(form: _Form, rng: random.Random) -> Call:
-    """The first axis, the last two, and some between have an extent. The others are 1."""
-    axes = [0, *rng.sample(range(form.rank), min(3, form.rank)), form.rank - 2, form.rank - 1]
-    return form.call({f"extent {axis}": 2 for axis in axes})
+def _tall_calls(row: Row, seed: int, between: int) -> Iterator[tuple[Call, np.dtype]]:
+    """At the highest ranks only a few axes have an extent. At rank 7 all do, under each option."""
+    rng = random.Random(f"{row.name} {seed}")
+    for turn, rank in enumerate((MAX_RANK, MAX_RANK, *rng.sample(range(8, MAX_RANK), between))):
+        form = _Form(row, rng.choice(row.dtypes), seed, turn, rank)
+        axes = [0, *rng.sample(range(rank), 3), rank - 2, rank - 1]
+        yield form.call({f"extent {axis}": 2 for axis in axes}), form.dtype
+    for turn, _ in turns(row.sized_drawer, row.dtypes[0], seed, _FULL_RANK) if between else ():
+        form = _Form(row, row.dtypes[0], seed, turn, _FULL_RANK)
+        yield form.call({f"extent {axis}": 2 for axis in range(_FULL_RANK)}), form.dtype
 
 
 def at_each_rank(rows: Sequence[Row], seed: int, between: int) -> Result:
-    """Against the definition, with boundary values: at the highest rank, and at some below it."""
+    """Against the definition."""
     count = 0
     for row in rows:
-        rng, ways = random.Random(f"{row.name} {seed}"), _ways(row, seed)
-        ranks = MAX_RANK, MAX_RANK, *rng.sample(range(7, MAX_RANK), between)
-        for turn, rank in enumerate(ranks):
-            form = _Form(row, rng.choice(row.dtypes), seed, turn, rank)
-            call, way = _tall_call(form, rng), next(ways)
-            operands = operands_of(call, form.dtype, seed, "a few special")
+        for (call, dtype), way in zip(
+            _tall_calls(row, seed, between), _ways(row, seed), strict=False
+        ):
+            operands = operands_of(call, dtype, seed, "unit")
             defined = answer_of(call.run, cellfold_spec, *operands)
             if not operation_gives_its_bits(defined, way.answer(call, operands)):
-                return Result("refuted", f"{call} on {form.dtype}; {way}")
+                return Result("refuted", f"{call} on {dtype}; {way}")
             count += 1
     return Result("tested", f"{count} cases")
 

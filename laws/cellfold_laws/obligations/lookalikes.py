@@ -1,4 +1,4 @@
-"""Obligations about values that are nearly the same, which a cache or a digest must tell apart."""
+"""Obligations about near twins, which a cache, a plan or a digest must tell apart."""
 
 import functools
 import itertools
@@ -15,6 +15,7 @@ from cellfold_laws.generators.values import values
 from cellfold_laws.obligations import obligation
 from cellfold_laws.obligations.common.comparisons import Comparison, each, sweep
 from cellfold_laws.provers.claims import Result
+from cellfold_spec.bands import banding_never_shows
 from cellfold_spec.constructors import digest_names_the_bits
 from cellfold_spec.programs import constants_are_told_apart
 
@@ -101,3 +102,32 @@ def _(seed: int, most: int) -> Result:
         if not all(digest_names_the_bits(x, it) for it in digests):
             return Result("refuted", f"the digest of {dtype} values of shape {shape}")
     return Result("tested", f"{len(cases)} cases")
+
+
+def _plans(seed: int, count: int) -> Iterator[Comparison]:
+    """Bands of two rows, but for one cut that has moved: the first, the last or one between."""
+    x, y = (values(seed + n, (2, 2 * count, 3), dtypes.FLOAT32, "unit") for n in range(2))
+
+    def banded(array: np.ndarray, moved: int) -> cf.Tensor:
+        ends = [2 * place + (place == moved) for place in range(count + 1)]
+        return cf.bands.split(array, cf.bands.fork(*map(cf.bands.leaf, ends, ends[1:])))
+
+    for moved in 1, count // 2, count - 1:
+        ours, theirs, what = banded(x, -1), banded(y, moved), f"{count} bands, but for cut {moved}"
+        yield Comparison(what, (x - y).copy, functools.partial(cf.subtract, ours, theirs))
+        yield Comparison(
+            what, np.concatenate([x, y]).copy, functools.partial(cf.concat, [ours, theirs], 0)
+        )
+        yield Comparison(
+            what, y.copy, functools.partial(cf.bands.align, theirs, cf.bands.plan_of(ours))
+        )
+
+
+@obligation(
+    banding_never_shows,
+    "sweep",
+    "two tensors whose plans differ in one cut; numbers of bands: {counts}",
+    counts=((4, 12), (4, 12, 300), (4, 12, 300, 3000)),
+)
+def _(seed: int, counts: tuple[int, ...]) -> Result:
+    return sweep(each(banding_never_shows), (it for n in counts for it in _plans(seed, n)))

@@ -182,14 +182,24 @@ def _(given: Given, rank: int, sets: tuple[str, ...]) -> bool:
     return _kernel_reads(given, rank, _Variant(given.choose("instruction set", sets), dtype, fused))
 
 
-def _kernel_reads(given: Given, rank: int, variant: _Variant) -> bool:
+@z3_proof(
+    batched_build_logical_cells,
+    f"{_FRAME}; rank {{rank}}, where no batch axis becomes rows; one tile, float32, plain",
+    rank=(8, 9, 9),
+)
+def _(given: Given, rank: int) -> bool:
+    return _kernel_reads(given, rank, _Variant(None, np.dtype(np.float32), False), tall=True)
+
+
+def _kernel_reads(given: Given, rank: int, variant: _Variant, tall: bool = False) -> bool:
     """Each cell is one of the kernel's cells, and the kernel has no more cells than that."""
-    axes = given.choose("batch axes", range(rank - 1))
+    axes = rank - 2 if tall else given.choose("batch axes", range(rank - 1))
     shape, depth = given.shape("product", axes + 2, 1), given.integer("depth")
     out = _array(given, "out", shape)
     out = ArrayStandIn(out.start, shape, (*out.strides[:-1], item := variant.dtype.itemsize))
     left = _array(given, "left", (*shape[:-1], depth))
     right = _array(given, "right", (*shape[:-2], depth, shape[-1]))
+    assume(not tall or (shape[-3] > 1 and shape[-1] > 1 and right.strides[-3] != 0))
     # Operands are told apart by their addresses. Their strides already say what is stretched.
     left, right = (
         ArrayStandIn(x.start * 2 + n, x.shape, x.strides) for n, x in enumerate((left, right))

@@ -92,7 +92,7 @@ class _Reader:
 
 @z3_proof(
     nest_computes_each_cell,
-    "a fold whose maps divide: `fold_indexed` and its nest; all extents from 2, offsets and values; "
+    "a fold whose maps divide: `fold_indexed` and its nest; all extents from 2 and values; "
     "2 loops of each kind; divisors of {divisors}",
     divisors=((3,), (3, 1000), (2, 3, 1000, 2**40)),
 )
