@@ -94,7 +94,10 @@ def _(seed: int, lengths: tuple[int, ...]) -> Result:
 )
 def _(seed: int, most: int) -> Result:
     shapes = (), (0, 3), (7,), (3, 5, 3), (3, *[1] * 30, 5)
-    cases = [*itertools.product(shapes, dtypes.ALL), ((most,), dtypes.ALL[seed % len(dtypes.ALL)])]
+    cases: list[Any] = [
+        *itertools.product(shapes, dtypes.ALL),
+        ((most,), dtypes.ALL[seed % len(dtypes.ALL)]),
+    ]
     for shape, dtype in cases:
         x = values(seed, shape, dtype, "many special")
         with cf.context(engine="inline"):
