@@ -231,7 +231,7 @@ def on_small_sizes(row: Row, seed: int, rounds: int) -> Result:
         form = _Form(row, dtype, seed + turn // 4, turn, max(rank, lowest))
         sizes = {name: rng.choice((3, 5, 2)) for name in form.names}
         sizes[rng.choice(form.names)] = rng.choice((37, 6, 11)) if rank > 1 else 37
-        while traces and not form.fits(sizes, _MOST_TERMS):
+        while traces and max(sizes.values()) > 1 and not form.fits(sizes, _MOST_TERMS):
             name = rng.choice(form.names)
             sizes[name] = (sizes[name] + 1) // 2
         call, way = form.call(sizes), next(ways)

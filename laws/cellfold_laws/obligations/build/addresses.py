@@ -19,6 +19,7 @@ from cellfold.plan import gemm_call
 from cellfold.plan.tiles import TILES, choose_tile
 from cellfold_laws.obligations import crosshair_proof, z3_proof
 from cellfold_laws.obligations.build.splits import offer_digits
+from cellfold_laws.obligations.joints.arrays import unknown
 from cellfold_laws.provers.claims import Given
 from cellfold_laws.provers.loops import require_no_carry
 from cellfold_spec.build import Layout, batched_build_logical_cells
@@ -37,6 +38,7 @@ class ArrayStandIn(Layout):
     """As much of a NumPy array as the build uses."""
 
     dtype = np.dtype(np.float32)
+    __getattr__ = unknown
 
     def __getitem__(self, key: Any) -> Any:
         pairs = list(zip(key, self.shape, strict=True))

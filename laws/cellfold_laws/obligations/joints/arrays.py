@@ -8,8 +8,22 @@ from typing import Any
 import numpy as np
 
 from cellfold_laws.obligations.loops.one_cell import require
+from cellfold_laws.provers.symbolic import Undecided
 from cellfold_spec.loops import Operand
 from cellfold_spec.shapes import Index, Shape
+
+
+class Partial(SimpleNamespace):
+    """A stand-in for part of something. Code that asks for the rest is not thereby wrong."""
+
+    def __getattr__(self, name: str) -> Any:
+        return unknown(self, name)
+
+
+def unknown(_: object, name: str) -> Any:
+    if name.startswith("__"):
+        raise AttributeError(name)
+    raise Undecided(f"the code uses `{name}`, which its stand-in for NumPy lacks")
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +38,7 @@ class Array:
     """If it is a slice, the index at which it starts in the whole."""
 
     flags = SimpleNamespace(c_contiguous=False)
+    __getattr__ = unknown
 
     @staticmethod
     def dense(start: int, shape: Shape, dtype: np.dtype) -> "Array":
@@ -67,6 +82,8 @@ class Array:
 
     def __getitem__(self, key: Any) -> "Array":
         """Slices with a step of 1, which may not reach past an end."""
+        if any(part is Ellipsis for part in key[:-1]):
+            unknown(self, "...")
         parts = [part for part in key if part is not Ellipsis]
         parts += [slice(None)] * (len(self.shape) - len(parts))
         spans = []

@@ -8,7 +8,6 @@ import contextlib
 import functools
 import struct
 from collections.abc import Callable, Iterator, Sequence
-from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
@@ -21,7 +20,7 @@ from cellfold.ir import map_reduce
 from cellfold.ir.operations import Operation, Type
 from cellfold.plan import loops, shapes, views
 from cellfold.plan.build import depth_for
-from cellfold_laws.obligations.joints.arrays import Array
+from cellfold_laws.obligations.joints.arrays import Array, Partial
 from cellfold_laws.obligations.joints.stand_ins import replaced
 from cellfold_laws.obligations.loops.one_cell import require
 from cellfold_spec.steps import Loop, Work
@@ -155,7 +154,7 @@ def _window(x: Array, view: views.View) -> Array:
 
 @contextlib.contextmanager
 def _standing_in(run: _Run, slight: bool) -> Iterator[None]:
-    numpy = SimpleNamespace(
+    numpy = Partial(
         ndarray=Array, empty=run.empty, broadcast_to=Array.broadcast_to, moveaxis=Array.moveaxis
     )
     with (
