@@ -21,6 +21,7 @@ def no_size_is_special(smallest: Mapping[str, int], defined: Answer, given: Answ
 
     So a long call is made of the same core operations as a short one, which can be held to its
     definition. `smallest` are the least sizes that take some way, and the answers are theirs.
+    A size is small up to 4.
     """
     return is_small(smallest) and agree(given, defined)
 

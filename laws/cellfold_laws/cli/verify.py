@@ -22,7 +22,10 @@ from cellfold_laws.verify.generated import population, report
 from cellfold_laws.verify.generated.trials import try_sample
 
 _COLOURS = {"proved": "green", "killed": "green", "tested": "cyan", "inconclusive": "yellow"}
-_TRUSTED = "Trusted: Z3, CrossHair, numba, LLVM, NumPy's views and the matmul kernel's vectors."
+_TRUSTED = (
+    "Trusted: Python, Z3, CrossHair, cellfold's provers and their stand-ins, numba, LLVM, "
+    "NumPy's views and the matmul kernel's vectors."
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -137,6 +137,7 @@ def test_accepted_findings_cover_their_sizes_and_no_others(cellfold):
         ("x.softmax(-1)", "1.5", (), "the reference returns a float"),
         ("torch.randn(rows, columns)", "1 / 0", (), "the maker raises ZeroDivisionError"),
         ("torch.randn(rows, columns)", "rows", (), "with no tensor in it"),
+        ("randn(rows, columns)", "randn(rows, columns if rows == 8 else colums)", (), "NameError"),
         ("rows=8", "rows", (), "the maker's rows needs a default"),
         (
             "def softmax(x)",

@@ -30,6 +30,8 @@ def causes(call: KernelCall, expected: Expected, fault: Fault, passing: Passing)
         yield "it works in place; if meant, have the reference write to that argument too"
     if fault.law == "empty_axes_are_accepted":
         yield "an empty axis is mishandled; if it is not meant for one, say --min-extent 1"
+    if fault.law == "gradient_is_enclosed" and fault.symptom == "value":
+        yield "a term of the gradient is missing or wrong, or a value on the way is detached"
     if fault.symptom == "refused":
         yield "it may not be meant for such input; if so, say --size, --multiple-of or --range"
     if fault.cells and fault.symptom == "value" and fault.law != "calls_are_independent":
@@ -49,6 +51,8 @@ def _by_values(traits: frozenset[str], cells: Cells) -> Iterator[str]:
         )  # fmt: skip
     if style in ("nan", "infinity"):
         yield "a NaN or an infinity is lost, or reaches other cells; if none can be, say --finite"
+    if style.startswith("offset") and "mask" in traits and finite:
+        yield "a mask is missing or misaligned, or hides with a finite number in place of -inf"
     if style.startswith("offset") and "moments" in traits:
         yield f"the variance is found as E[x^2] - E[x]^2, which cancels; {_REWRITTEN}"
     if style.startswith(("offset", "large", "huge", "far", "peaks")) and not finite:

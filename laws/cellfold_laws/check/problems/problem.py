@@ -61,6 +61,8 @@ def blamed_on(what: str) -> Iterator[None]:
         yield
     except (Refused, CheckError):
         raise
+    except (NameError, ImportError) as error:  # A slip in its code, and no judgement of a size.
+        raise CheckError(f"the {what} raises {describe(error)}") from None
     except (Exception, SystemExit) as error:
         raise Refused(f"the {what} raises {describe(error)}") from None
 

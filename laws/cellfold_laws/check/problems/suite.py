@@ -98,6 +98,10 @@ class ProblemSuite:
         if short := [f"{name} past {value}" for name, value in greatest.items() if value <= LARGE]:
             why = "ruled out by the flags, the maker, the reference or the checker's limit on size"
             _skip(report, f"{op}, not tested: {', '.join(short)}", why)
+        refusal = next((it for it in space.tried.values() if isinstance(it, Exception)), None)
+        fixed = [name for name in space.names if len({point[name] for point in points}) == 1]
+        if fixed and refusal:
+            _skip(report, f"{op}, never varied: {', '.join(fixed)}", f"at other sizes, {refusal}")
         if self.sweep.home is None:
             sizes = ", ".join(f"{name}={value}" for name, value in space.home.items())
             _skip(
