@@ -92,7 +92,7 @@ def fate_of(court, everything, text):
     ("text", "verdict", "detail"),
     [
         ("shape[axis] - 2", "refuted", "shape = "),
-        ("-1 + shape[axis]", "survived", "passed 1 of 1"),
+        ("-1 + shape[axis]", "survived", "passed 2 of 2"),
         ("__import__('os').abort()", "stopped", "crashed"),
         ("max(iter(int, 1))", "stopped", "hung"),
         ("(", "invalid", "index_maps.py"),
