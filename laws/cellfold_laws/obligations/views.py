@@ -38,6 +38,18 @@ def _any_view(given: Given, rank: int) -> Facts:
     }
 
 
+def _tall_view(given: Given, rank: int) -> Facts:
+    """Only the first and the last axis have an extent and a stride."""
+    (first, last), (down, across) = (given.shape(it, 2, None) for it in ("target", "strides"))
+    return {
+        "shape": (*(1,) * (rank - 1), given.integer("length")),
+        "target": (first, *(1,) * (rank - 2), last),
+        "strides": (down, *(0,) * (rank - 2), across),
+        "offset": given.integer("offset", None),
+        "reverse": (),
+    }
+
+
 def _gather(
     shape: Shape, target: Shape, strides: Shape, offset: int, reverse: Shape, capacity: int
 ) -> Selection:
@@ -48,6 +60,13 @@ _VIEWS = f"{SCOPE} for the view of a vector; at most one axis reversed"
 
 prove_outcomes(
     (spec.gather_shape, spec.gather_error), _any_view, _gather, ranks=(1, 2, 3), scope=_VIEWS
+)
+prove_outcomes(
+    (spec.gather_shape, spec.gather_error),
+    _tall_view,
+    _gather,
+    ranks=(32, 32, 32),
+    scope="the shipped plan; rank {rank}; any length, and any extents and strides on two axes",
 )
 prove_selection(spec.gather_cell, _any_view, _gather, ranks=(1, 2, 3), scope=_VIEWS)
 sample_outcomes(spec.gather_shape, spec.gather_error, layout_calls.gather)
