@@ -89,6 +89,13 @@ MUTANTS = [
         ("operation_gives_its_bits",),
     ),
     Mutant(
+        "kernel_skips_a_sixth_batch_axis",
+        "cellfold/backend/matmul/gemm.py",
+        "range(words[AXES] - 1, 0, -1)",
+        "range(min(words[AXES], 5) - 1, 0, -1)",
+        ("batched_build_logical_cells",),
+    ),
+    Mutant(
         "flip_skips_tall_tensors",
         "cellfold/plan/layout.py",
         "index_maps.flipped(shape, axis, point))",
