@@ -3,7 +3,6 @@
 import functools
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -13,9 +12,10 @@ from cellfold.base import dtypes
 from cellfold.ir.expression import Expression
 from cellfold.ir.map_reduce import MapReduce
 from cellfold.ir.primitives import COMPARISONS
+from cellfold_laws.catalogue.forms import each_option, traced
 from cellfold_laws.catalogue.row import Row
 from cellfold_laws.generators.calls import lowest_rank
-from cellfold_laws.generators.sizes import Sizes, operands_of, turns
+from cellfold_laws.generators.sizes import operands_of
 from cellfold_laws.obligations.common.comparisons import Comparison, sweep
 from cellfold_laws.provers.claims import Result
 from cellfold_spec.cells import Array
@@ -47,18 +47,9 @@ def _beside(numbers: Sequence[float], dtype: np.dtype) -> Array:
 def _comparisons(row: Row, dtype: np.dtype, seed: int) -> Iterator[Comparison]:
     """The seams fill each operand in turn, among ordinary values in the others."""
     rank, seen = max(lowest_rank(row.sized_drawer), 1), set()
-    for turn, _ in turns(row.sized_drawer, dtype, seed, rank):
-
-        def call_of(length: int, turn: int = turn) -> Any:
-            size = {f"extent {rank - 1}": length}
-            return Sizes(lambda name: size.get(name, 1), dtype, seed, turn).call(
-                row.sized_drawer, rank
-            )
-
-        small = call_of(2)
-        program = cf.trace(
-            functools.partial(small.run, cf), *operands_of(small, dtype, seed, "unit")
-        )
+    last = f"extent {rank - 1}"
+    for form in each_option(row, dtype, seed, rank):
+        program = traced(form.call({last: 2}), dtype)
         folds = (
             it.operation.fold for it in program.definitions if isinstance(it.operation, MapReduce)
         )
@@ -66,7 +57,7 @@ def _comparisons(row: Row, dtype: np.dtype, seed: int) -> Iterator[Comparison]:
         numbers = [x for step in steps for x in _compared(step) if x == x]
         if numbers and steps not in seen:
             seen.add(steps)
-            call = call_of(len(seams := _beside(numbers, dtype)))
+            call = form.call({last: len(seams := _beside(numbers, dtype))})
             usual = operands_of(call, dtype, seed, "unit")
             for place in (n for n in range(len(usual)) if n not in call.fixed):
                 operands = [

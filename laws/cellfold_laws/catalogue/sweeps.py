@@ -16,9 +16,10 @@ from cellfold.engine import costs, schedule
 from cellfold.ir.map_reduce import MapReduce
 from cellfold.plan.shapes import MAX_RANK
 from cellfold_laws.catalogue import plain_loops
+from cellfold_laws.catalogue.forms import Form, each_option, traced
 from cellfold_laws.catalogue.row import Row
 from cellfold_laws.generators.calls import Call, lowest_rank
-from cellfold_laws.generators.sizes import Sizes, operands_of, turns
+from cellfold_laws.generators.sizes import operands_of
 from cellfold_laws.generators.values import values
 from cellfold_laws.obligations.common.outcomes import answer_of
 from cellfold_laws.provers.claims import Result
@@ -33,8 +34,7 @@ def _column_major(x: Array) -> Array:
 
 
 def _banded(x: Array) -> Any:
-    batch, _, height, _ = cf.bands.geometry_of(x.shape)
-    return cf.bands.split(x, cf.bands.image_plan(batch, height, 3)) if batch < 64 else cf.tensor(x)
+    return cf.bands.split(x, 3) if cf.bands.geometry_of(x.shape).batch < 64 else cf.tensor(x)
 
 
 _HELD: dict[str, Callable[[Array], Any]] = {
@@ -84,55 +84,32 @@ def _ways(row: Row, seed: int) -> Iterator[_Way]:
     return itertools.islice(map(_Way, *cycles), start, None)
 
 
-def _traced(call: Call, dtype: np.dtype) -> Any:
-    kinds = [call.fixed.get(n, np.empty(0, dtype)).dtype for n in range(len(call.operands))]
-    hollow = (
-        np.broadcast_to(np.zeros((), it), shape)
-        for it, shape in zip(kinds, call.operands, strict=True)
+def _fits(form: Form, sizes: Mapping[str, int], most: int) -> bool:
+    """Whether no loop nest has more turns than that, and no tensor more cells."""
+    try:
+        made = traced(call := form.call(sizes), form.dtype).definitions
+    except cf.CellfoldError:
+        return False
+    loops = [it.operation.extents for it in made if isinstance(it.operation, MapReduce)]
+    shapes = (*call.operands, *loops, *(it.value.shape for it in made))
+    return max(map(math.prod, shapes)) <= most
+
+
+def _grown(form: Form, sizes: Mapping[str, int], names: Sequence[str], most: int) -> Call:
+    """Take some sizes, in turn, just past their next power of two, for as long as that fits."""
+    for name in itertools.cycle(names):
+        larger = {**sizes, name: max(2 * sizes.get(name, 1) - 1, sizes.get(name, 1) + 1)}
+        if not _fits(form, larger, most):
+            break
+        sizes = larger
+    return form.call(sizes)
+
+
+def _is_one_map(form: Form) -> bool:
+    made = [it.operation for it in traced(form.call({}, 2), form.dtype).definitions]
+    return len(made) < 2 and all(
+        isinstance(it, MapReduce) and not (it.reduction or it.copies) for it in made
     )
-    return cf.trace(functools.partial(call.run, cf), *hollow)
-
-
-class _Form(NamedTuple):
-    row: Row
-    dtype: np.dtype
-    seed: int
-    turn: int
-    rank: int
-
-    def call(self, sizes: Mapping[str, int], others: int = 1) -> Call:
-        pick = Sizes(lambda name: sizes.get(name, others), *self[1:4])
-        return pick.call(self.row.sized_drawer, self.rank)
-
-    @property
-    def names(self) -> list[str]:
-        (pick := Sizes(lambda _: 1, *self[1:4])).call(self.row.sized_drawer, self.rank)
-        return list(pick.sizes)
-
-    def fits(self, sizes: Mapping[str, int], most: int) -> bool:
-        """Whether no loop nest has more turns than that, and no tensor more cells."""
-        try:
-            made = _traced(call := self.call(sizes), self.dtype).definitions
-        except cf.CellfoldError:
-            return False
-        loops = [it.operation.extents for it in made if isinstance(it.operation, MapReduce)]
-        shapes = (*call.operands, *loops, *(it.value.shape for it in made))
-        return max(map(math.prod, shapes)) <= most
-
-    def grown(self, sizes: Mapping[str, int], names: Sequence[str], most: int) -> Call:
-        """Take some sizes, in turn, just past their next power of two, for as long as that fits."""
-        for name in itertools.cycle(names):
-            larger = {**sizes, name: max(2 * sizes.get(name, 1) - 1, sizes.get(name, 1) + 1)}
-            if not self.fits(larger, most):
-                break
-            sizes = larger
-        return self.call(sizes)
-
-    def is_one_map(self) -> bool:
-        made = [it.operation for it in _traced(self.call({}, 2), self.dtype).definitions]
-        return len(made) < 2 and all(
-            isinstance(it, MapReduce) and not (it.reduction or it.copies) for it in made
-        )
 
 
 def _large_calls(row: Row, power: int, seed: int, count: int) -> Iterator[tuple[Call, np.dtype]]:
@@ -142,18 +119,18 @@ def _large_calls(row: Row, power: int, seed: int, count: int) -> Iterator[tuple[
     """
     rng, most = random.Random(f"{row.name} {power} {seed}"), 2 ** (power + 1) + 2**power // 4
     kinds = itertools.cycle(rng.sample(list(row.dtypes), len(row.dtypes)))
-    first = _Form(row, row.dtypes[-1], seed, 0, max(lowest_rank(row.sized_drawer), 2))
+    first = Form(row, row.dtypes[-1], seed, 0, max(lowest_rank(row.sized_drawer), 2))
     places = rng.sample([*range(len(first.names)), None], len(first.names) + 1)
-    count = 1 if first.is_one_map() else min(count, max(len(places), len(row.dtypes)))
+    count = 1 if _is_one_map(first) else min(count, max(len(places), len(row.dtypes)))
     for turn, place in zip(range(count), itertools.cycle(places), strict=False):
         form = first._replace(dtype=next(kinds), turn=turn + power)
         names = rng.sample(form.names, len(form.names))
         if place is None:
-            yield form.grown({}, names, 8 * most if len(names) > 2 else most), form.dtype
-        elif form.fits(long := {form.names[place % len(names)]: 2**power + 1}, 4 * most):
-            yield form.grown(long, [it for it in names if it not in long], most), form.dtype
+            yield _grown(form, {}, names, 8 * most if len(names) > 2 else most), form.dtype
+        elif _fits(form, long := {form.names[place % len(names)]: 2**power + 1}, 4 * most):
+            yield _grown(form, long, [it for it in names if it not in long], most), form.dtype
         else:
-            yield form.grown({}, list(long), most), form.dtype
+            yield _grown(form, {}, list(long), most), form.dtype
 
 
 def at_scale(rows: Sequence[Row], seed: int, calls: Mapping[int, int]) -> Result:
@@ -165,7 +142,7 @@ def at_scale(rows: Sequence[Row], seed: int, calls: Mapping[int, int]) -> Result
             for call, dtype in _large_calls(row, power, seed, most):
                 count, way = count + 1, next(ways)
                 operands = operands_of(call, dtype, seed, "unit")
-                expected = plain_loops.results(_traced(call, dtype), operands)
+                expected = plain_loops.results(traced(call, dtype), operands)
                 given = way.answer(call, operands)
                 if isinstance(given, Refusal) or not all(
                     map(size_changes_no_result, expected, given)
@@ -181,11 +158,10 @@ def _tall_calls(row: Row, seed: int, between: int) -> Iterator[tuple[Call, np.dt
     """At the highest ranks only a few axes have an extent. At rank 7 all do, under each option."""
     rng = random.Random(f"{row.name} {seed}")
     for turn, rank in enumerate((MAX_RANK, MAX_RANK, *rng.sample(range(8, MAX_RANK), between))):
-        form = _Form(row, rng.choice(row.dtypes), seed, turn, rank)
+        form = Form(row, rng.choice(row.dtypes), seed, turn, rank)
         axes = [0, *rng.sample(range(rank), 3), rank - 2, rank - 1]
         yield form.call({f"extent {axis}": 2 for axis in axes}), form.dtype
-    for turn, _ in turns(row.sized_drawer, row.dtypes[0], seed, _FULL_RANK) if between else ():
-        form = _Form(row, row.dtypes[0], seed, turn, _FULL_RANK)
+    for form in each_option(row, row.dtypes[0], seed, _FULL_RANK) if between else ():
         yield form.call({f"extent {axis}": 2 for axis in range(_FULL_RANK)}), form.dtype
 
 
@@ -224,14 +200,14 @@ def on_small_sizes(row: Row, seed: int, rounds: int) -> Result:
     rng, ways, count = random.Random(f"{row.name} {seed}"), _ways(row, seed), 0
     lowest = max(lowest_rank(row.sized_drawer), 1)
     traces = operation_compiles_to_itself not in row.exempt
-    alone = not traces or _Form(row, row.dtypes[-1], seed, 0, lowest).is_one_map()
+    alone = not traces or _is_one_map(Form(row, row.dtypes[-1], seed, 0, lowest))
     ranks = (2, 1) if alone else (1, 1, 2, 2, 2, 3, 3, 3, 4, 5, 1, 2)
     for turn, rank in enumerate(ranks * rounds):
         dtype = rng.choice(row.dtypes) if turn % 2 else row.dtypes[0]
-        form = _Form(row, dtype, seed + turn // 4, turn, max(rank, lowest))
+        form = Form(row, dtype, seed + turn // 4, turn, max(rank, lowest))
         sizes = {name: rng.choice((3, 5, 2)) for name in form.names}
         sizes[rng.choice(form.names)] = rng.choice((37, 6, 11)) if rank > 1 else 37
-        while traces and max(sizes.values()) > 1 and not form.fits(sizes, _MOST_TERMS):
+        while traces and max(sizes.values()) > 1 and not _fits(form, sizes, _MOST_TERMS):
             name = rng.choice(form.names)
             sizes[name] = (sizes[name] + 1) // 2
         call, way = form.call(sizes), next(ways)

@@ -9,9 +9,10 @@ import numpy as np
 import cellfold as cf
 import cellfold_spec
 from cellfold.base import dtypes
+from cellfold_laws.catalogue.forms import Form, dtypes_of, each_option
 from cellfold_laws.catalogue.row import Row
-from cellfold_laws.generators.calls import Call, lowest_rank
-from cellfold_laws.generators.sizes import Sizes, operands_of, turns
+from cellfold_laws.generators.calls import lowest_rank
+from cellfold_laws.generators.sizes import Sizes, operands_of
 from cellfold_laws.obligations.common.outcomes import answer_of
 from cellfold_laws.obligations.joints.stand_ins import Hollow, down_to_the_executor, hollow_tensor
 from cellfold_laws.provers.claims import Result, describe
@@ -33,65 +34,55 @@ class _HollowSizes(Sizes):
         return Hollow(shape, dtypes.BOOL)
 
 
-class _Form(NamedTuple):
-    """A call but for its sizes. The one that is named `thin` is 1, and the others 2 or more."""
+class _Subject(NamedTuple):
+    """The size that is named `thin` is 1, and the others are 2 or more."""
 
-    row: Row
-    dtype: np.dtype
-    seed: int
-    turn: int
-    rank: int
+    form: Form
     thin: str = ""
 
     def run_on_symbols(self, path: Path) -> None:
         def size(name: str) -> Any:
             return 1 if name == self.thin else path.integer(name, 2, _LARGEST)
 
-        call = _HollowSizes(size, *self[1:4]).call(self.row.sized_drawer, self.rank)
-        kinds = [
-            call.fixed[n].dtype if n in call.fixed else self.dtype
-            for n in range(len(call.operands))
-        ]
+        call, _ = self.form.drawn(size, _HollowSizes)
         as_it_comes = (hollow_tensor, Hollow)[bool(self.thin)]
-        call.run(cf, *map(as_it_comes, call.operands, kinds))
-
-    def call(self, sizes: Mapping[str, int]) -> Call:
-        return Sizes(lambda name: sizes.get(name, 1), *self[1:4]).call(
-            self.row.sized_drawer, self.rank
-        )
+        call.run(cf, *map(as_it_comes, call.operands, dtypes_of(call, self.form.dtype)))
 
     def fault(self, sizes: Mapping[str, int]) -> str | None:
         """Try the real code against the definition."""
         if np.prod([*sizes.values()], dtype=float) > _MOST_ELEMENTS:
             return None
-        call = self.call(sizes)
+        call, dtype = self.form.call(sizes), self.form.dtype
         for mix in "unit", "zeros", "a few special":
-            operands = operands_of(call, self.dtype, self.seed, mix)
+            operands = operands_of(call, dtype, self.form.seed, mix)
             given = operands if self.thin else list(map(cf.tensor, operands))
             with cf.context(engine="inline"):
                 defined = answer_of(call.run, cellfold_spec, *operands)
                 if not no_size_is_special({}, defined, answer_of(call.run, cf, *given)):
-                    return f"{call} differs from its definition, on {mix} {self.dtype} values"
+                    return f"{call} differs from its definition, on {mix} {dtype} values"
         return None
 
 
-def _forms(row: Row, seed: int, ranks: Sequence[int]) -> Iterator[_Form]:
+def _subjects(row: Row, seed: int, ranks: Sequence[int]) -> Iterator[_Subject]:
     """Each rank has a seed of its own, and so other combinations of options."""
     possible = sorted({max(rank, lowest_rank(row.sized_drawer)) for rank in ranks})
     for (number, dtype), rank in itertools.product(enumerate(row.dtypes), possible):
-        for turn, names in turns(row.sized_drawer, dtype, seed + rank, rank):
-            yield (form := _Form(row, dtype, seed + rank, turn, rank))
-            if turn == 0:
-                yield form._replace(thin=names[(seed + number) % len(names)])
+        for form in each_option(row, dtype, seed + rank, rank):
+            yield _Subject(form)
+            if form.turn == 0:
+                names = form.names
+                yield _Subject(form, names[(seed + number) % len(names)])
 
 
-def _judge(form: _Form, sizes: Mapping[str, int], raised: BaseException | None) -> Result | None:
+def _judge(
+    subject: _Subject, sizes: Mapping[str, int], raised: BaseException | None
+) -> Result | None:
     """The sizes that need not be large are first tried at 1, where the definition is quickest."""
     thinned = {name: size for name, size in sizes.items() if not is_small({name: size})}
     for tried in (thinned, sizes) if thinned else (sizes,):
-        if fault := form.fault(tried):
+        if fault := subject.fault(tried):
             return Result("refuted", fault)
-    where = f"{form.row.name} of {form.dtype} with {sizes}"
+    where = f"{subject.form.row.name} of {subject.form.dtype} with {sizes}"
     if raised:
         return Result("inconclusive", f"{where}: the symbolic run raised {describe(raised)}")
     if thinned:
@@ -101,20 +92,20 @@ def _judge(form: _Form, sizes: Mapping[str, int], raised: BaseException | None) 
 
 def explore(rows: Sequence[Row], seed: int, ranks: Sequence[int]) -> Result:
     """A form with one way needs no trial here: the laws of every operation sample that way."""
-    forms = [form for row in rows for form in _forms(row, seed, ranks)]
+    subjects = [subject for row in rows for subject in _subjects(row, seed, ranks)]
     found = []
     with down_to_the_executor(), cf.context(engine="inline", always_split=False):
-        for form in forms:
+        for subject in subjects:
             try:
-                found.append(list(ways(form.run_on_symbols)))
+                found.append(list(ways(subject.run_on_symbols)))
             except Undecided as why:
-                return Result("inconclusive", f"{form.row.name}: {why}")
+                return Result("inconclusive", f"{subject.form.row.name}: {why}")
     doubts = []
-    for form, own in zip(forms, found, strict=True):
+    for subject, own in zip(subjects, found, strict=True):
         if not own:
-            return Result("inconclusive", f"no sizes make a call of {form.row.name}")
+            return Result("inconclusive", f"no sizes make a call of {subject.form.row.name}")
         for sizes, raised in own:
-            if (len(own) > 1 or raised) and (result := _judge(form, sizes, raised)):
+            if (len(own) > 1 or raised) and (result := _judge(subject, sizes, raised)):
                 if result.verdict == "refuted":
                     return result
                 doubts.append(result)

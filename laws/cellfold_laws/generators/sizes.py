@@ -1,7 +1,7 @@
 """Calls whose sizes come from outside: symbols from a solver, or the large numbers of a sweep."""
 
 import random
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -64,15 +64,6 @@ class Sizes(Pick):
 
 def _no_draw(*_: Any) -> Any:
     raise LookupError("this drawer needs Hypothesis, so its row needs a `sized` one as well")
-
-
-def turns(drawer: Drawer, dtype: np.dtype, seed: int, rank: int) -> Iterator[tuple[int, list[str]]]:
-    """Enough turns to try each option of a drawer, with the names of the sizes in each."""
-    turn, most = 0, 1
-    while turn < most:
-        (pick := Sizes(lambda _: 1, dtype, seed, turn)).call(drawer, rank)
-        yield turn, list(pick.sizes)
-        turn, most = turn + 1, max(most, pick.most_options)
 
 
 def operands_of(call: Call, dtype: np.dtype, seed: int, mix: str) -> list[Array]:
