@@ -7,21 +7,17 @@ idle machine, with the extras `benchmarks` and `torch`.
 """
 
 import argparse
-import contextlib
 import functools
-import math
 import os
 import statistics
 import subprocess
 import sys
-import time
-from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 import psutil
-import threadpoolctl
 import torch
+from timing import Run, race, threads
 
 import cellfold as cf
 from cellfold.backend import native, processor
@@ -43,20 +39,6 @@ SHAPES: list[tuple[Shape, Shape, bool]] = [
 ]
 """The two shapes, and whether the right operand is transposed in memory."""
 
-Run = Callable[[], object]
-
-
-def race(*runs: Run, turns: int = 25, calls: int = 1) -> list[float]:
-    """Each one's best seconds for a call."""
-    best = [math.inf] * len(runs)
-    for _ in range(turns + 1):
-        for place, run in enumerate(runs):
-            start = time.perf_counter()
-            for _ in range(calls):
-                run()
-            best[place] = min(best[place], (time.perf_counter() - start) / calls)
-    return best
-
 
 def operands(left: Shape, right: Shape, transposed: bool = False) -> tuple[np.ndarray, np.ndarray]:
     random = np.random.default_rng(0)
@@ -77,13 +59,6 @@ def peers(a: np.ndarray, b: np.ndarray) -> tuple[Run, Run]:
     return lambda: a @ b, lambda: (x @ y).numpy()
 
 
-@contextlib.contextmanager
-def threads(count: int) -> Iterator[None]:
-    torch.set_num_threads(count)
-    with threadpoolctl.threadpool_limits(count), cf.context(workers=count):
-        yield
-
-
 def label(left: Shape, right: Shape, transposed: bool) -> str:
     return f"{left}@{right}".replace(" ", "") + " transposed" * transposed
 
@@ -101,6 +76,8 @@ def shapes(plot: str | None) -> None:
     columns = list(zip(*ratios, strict=True))
     means = " | ".join(f"{statistics.geometric_mean(column):.2f}" for column in columns)
     print(f"| Geometric mean | | | {means} |")
+    means = " | ".join(f"{statistics.geometric_mean(sorted(it)[:-1]):.2f}" for it in columns)
+    print(f"| The same, without the best shape | | | {means} |")
     if plot:
         draw(plot, [label(*case) for case in SHAPES], *columns)
 
