@@ -16,12 +16,14 @@ from cellfold.ops.elementwise import *
 from cellfold.ops.indexed import *
 from cellfold.ops.layout import *
 from cellfold.ops.layout import index as _index
+from cellfold.ops.losses import *
 from cellfold.ops.map_reduce import *
 from cellfold.ops.matmul import *
 from cellfold.ops.normalize import *
 from cellfold.ops.reductions import *
 from cellfold.ops.scans import *
 from cellfold.ops.searching import *
+from cellfold.ops.sorting import *
 from cellfold.ops.transcendental import *
 from cellfold.ops.user_functions import *
 from cellfold.ops.windows import *

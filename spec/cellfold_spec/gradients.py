@@ -1,9 +1,11 @@
-"""The gradients of the softmaxes, layer norm, attention and convolution, in float32 or float64.
+"""The gradients of the activations, the softmaxes, layer norm, attention and convolution.
 
-`grad` is the gradient of the operation's result. Each arithmetic operation rounds once.
+They are float32 or float64. `grad` is the gradient of the operation's result. Each arithmetic
+operation rounds once.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,8 +18,36 @@ from cellfold_spec.law import law
 from cellfold_spec.normalization import mean
 from cellfold_spec.reductions import rounded
 from cellfold_spec.shapes import Index, Shape
-from cellfold_spec.transcendental import exp
+from cellfold_spec.transcendental import erf, exp, sigmoid, tanh
 from cellfold_spec.windows import first_channel, pixel, spread
+
+
+def _silu_grad(grad: Array, x: Array) -> Any:
+    s = sigmoid(x)
+    return (grad * s) * (x * (1 - s) + 1)
+
+
+def _gelu_grad(grad: Array, x: Array) -> Any:
+    """The normal distribution function, plus `x` times its density."""
+    twice_the_density = math.sqrt(2 / math.pi) * exp(-(x * x) / 2)
+    return grad * (((1 + erf(math.sqrt(0.5) * x)) + x * twice_the_density) / 2)
+
+
+def _gelu_tanh_grad(grad: Array, x: Array) -> Any:
+    root, cubic = math.sqrt(2 / math.pi), 0.044715
+    t = tanh((x + x * x * cubic * x) * root)
+    slope_of_t = ((1 - t * t) * root) * (x * x * (3 * cubic) + 1)
+    return grad * (((1 + t) + x * slope_of_t) / 2)
+
+
+ACTIVATION_GRADS: dict[str, Callable[[Array, Array], Any]] = {
+    "tanh": lambda grad, y: grad * (1 - y * y),
+    "sigmoid": lambda grad, y: (grad * (1 - y)) * y,
+    "silu": _silu_grad,
+    "gelu": _gelu_grad,
+    "gelu_tanh": _gelu_tanh_grad,
+}
+"""Each takes the activation's argument `x`, or its result `y`."""
 
 
 def softmax_grad(grad: Array, y: Array, axis: int, accumulator: str | None) -> Array:
@@ -113,6 +143,13 @@ def conv_grads(
 
 def _all_same(defined: Sequence[Array], results: Sequence[Array]) -> bool:
     return all(same_bits(*pair) for pair in zip(defined, results, strict=True))
+
+
+@law
+def activation_grad_is_its_formula(name: str, grad: Array, x: Array, result: Array) -> bool:
+    """The gradients of tanh, sigmoid, SiLU and both GELUs give the bits of their formulas."""
+    with np.errstate(all="ignore"):
+        return same_bits(result, rounded(ACTIVATION_GRADS[name](grad, x), x.dtype))
 
 
 @law

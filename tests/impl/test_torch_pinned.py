@@ -90,6 +90,12 @@ F.interpolate(t(2, 3, 8, 7), (3, 11), mode={"bilinear"; "bicubic"}{; , antialias
 F.interpolate(t(2, 3, 8, 7), scale_factor=1.7, mode={"nearest"; "bilinear", align_corners=True})
 seeded(t(5, {1; 7})).{uniform_(-1, 2); normal_(1, 0.3); exponential_(3); bernoulli_(0.3)}
 seeded(t(5, 70)).abs().multinomial({1; 9; 9, True})
+F.{huber_loss(t(35), t(35), delta=0.3); smooth_l1_loss(t(35), t(35), reduction="none", beta=0.3)}
+F.soft_margin_loss(t(5, 7), t(5, 7).detach())
+F.binary_cross_entropy(t(5, 7).abs() / 2, t(5, 7).abs() / 2, t(7).detach())
+F.binary_cross_entropy_with_logits(t(5, 7), t(5, 7), t(7).detach(), pos_weight=t(7).detach())
+F.nll_loss(t(2, 4, 3, 5), torch.arange(30).view(2, 3, 5) % 4, t(4).detach(), ignore_index=1)
+{torch.tanh; torch.sigmoid; F.silu; F.gelu; torch.nn.GELU("tanh")}(t(5, 7) * 3)
 widely(lambda: {t(3, 70) @ t(70, 4); t(3, 70).sum(1); t(3, 70).softmax(1)})
 widely(lambda: {F.conv1d(t(2, 4, 19), t(6, 4, 3), t(6)); attend(*(t(2, 2, 9, 8) for _ in "qkv"))})
 """)

@@ -1,8 +1,9 @@
-"""The gradients of softmax, its logarithm, layer norm and attention, which `torch/` runs.
+"""The gradients of the activations, the softmaxes, the norms and attention, which `torch/` runs.
 
 They are not exported. They take float32 or float64 operands that the forward operation accepted.
 """
 
+import math
 from typing import Any
 
 from cellfold.ir.scalar import Scalar, transcendental
@@ -12,10 +13,17 @@ from cellfold.ops.elementwise import multiply
 from cellfold.ops.layout import reshaped
 from cellfold.ops.mapping import elementwise
 from cellfold.ops.normalize import row_mean, weights_of
+from cellfold.ops.transcendental import erf, exp, sigmoid, tanh
 from cellfold.plan.shapes import Shape
 from cellfold.tensor import Tensor
 
 _NAME = "gradient"
+_ROOT, _CUBIC = math.sqrt(2 / math.pi), 0.044715
+
+
+def activation_grad(name: str, grad: Any, x: Any) -> Tensor:
+    """`x` is the result of tanh or sigmoid, and the argument of any other activation."""
+    return elementwise(f"{name}'s gradient", _THROUGH[name], grad, x)
 
 
 def softmax_grad(grad: Any, weights: Any, axis: int, accumulator: Any) -> Tensor:
@@ -77,3 +85,39 @@ def _gap_times(x: Scalar, origin: Scalar, factor: Scalar) -> Scalar:
 
 def _residual_times(y: Scalar, level: Scalar, x: Scalar, slope: Scalar, factor: Scalar) -> Scalar:
     return (y - level - x * slope) * factor
+
+
+def _through_tanh(grad: Scalar, y: Scalar) -> Scalar:
+    return grad * (1 - y * y)
+
+
+def _through_sigmoid(grad: Scalar, y: Scalar) -> Scalar:
+    return grad * (1 - y) * y
+
+
+def _through_silu(grad: Any, x: Any) -> Any:
+    gate = sigmoid(x)
+    return grad * gate * (1 + x * (1 - gate))
+
+
+def _through_gelu(grad: Any, x: Any) -> Any:
+    return _through_a_gate(grad, x, erf(x * math.sqrt(0.5)), exp(x * x * -0.5) * _ROOT)
+
+
+def _through_gelu_tanh(grad: Any, x: Any) -> Any:
+    step = tanh(_ROOT * (x + _CUBIC * (x * x) * x))
+    return _through_a_gate(grad, x, step, (1 - step * step) * _ROOT * (1 + 3 * _CUBIC * (x * x)))
+
+
+def _through_a_gate(grad: Any, x: Any, step: Any, slope: Any) -> Any:
+    """Of `x * (1 + step) / 2`, where `step` has this slope."""
+    return grad * (0.5 * (1 + step + x * slope))
+
+
+_THROUGH = {
+    "tanh": _through_tanh,
+    "sigmoid": _through_sigmoid,
+    "silu": _through_silu,
+    "gelu": _through_gelu,
+    "gelu_tanh": _through_gelu_tanh,
+}

@@ -101,38 +101,6 @@ def hardtanh_backward(op: Any, grad: torch.Tensor, x: torch.Tensor, *args: Any, 
     return result.copy_(torch.where(unordered, kept, result))
 
 
-@pins("sort")
-def sort(op: Any, x: torch.Tensor, dim: int = -1, descending: bool = False, **options: Any) -> Any:
-    options.pop("stable", None)
-    stable = aten.sort.values_stable if options else aten.sort.stable
-    return stable(x, stable=True, dim=dim, descending=descending, **options)
-
-
-@pins("topk")
-def topk(
-    op: Any, x: torch.Tensor, k: int, dim: int = -1, largest: bool = True, *_: Any, **out: Any
-) -> Any:
-    """The first `k` of a stable sort, which is needed only where the first `k + 1` hold a tie."""
-    values, indices = op(x, k, dim, largest, True, **out)
-    if x.ndim and values.numel():
-        best = x.topk(min(k + 1, x.shape[dim]), dim, largest).values.movedim(dim, 0)
-        if not ((best[1:] < best[:-1]) | (best[1:] > best[:-1])).all():
-            ordered = x.sort(stable=True, dim=dim, descending=largest)
-            values.copy_(ordered.values.narrow(dim, 0, k))
-            indices.copy_(ordered.indices.narrow(dim, 0, k))
-    return values, indices
-
-
-@pins("kthvalue")
-def kthvalue(op: Any, x: torch.Tensor, k: int, dim: int = -1, *rest: Any, **out: Any) -> Any:
-    values, indices = op(x, k, dim, *rest, **out)
-    for result, ordered in zip(
-        (values, indices), torch.atleast_1d(x).sort(stable=True, dim=dim), strict=True
-    ):
-        result.copy_(ordered.select(dim, k - 1).reshape(result.shape))
-    return values, indices
-
-
 @pins("median", "nanmedian")
 def median(op: Any, x: torch.Tensor, *dim: Any, **out: Any) -> Any:
     """Along an axis, ties go by index. Of a whole tensor, a zero is +0.0."""

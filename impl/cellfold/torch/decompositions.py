@@ -20,18 +20,10 @@ _ACTIVATIONS = """
     hardsigmoid hardsigmoid_backward hardswish hardswish_backward log_sigmoid_backward
     log_sigmoid_forward logit logit_backward mish softplus softplus_backward softshrink
 """
-_LOSSES = """
-    binary_cross_entropy binary_cross_entropy_backward binary_cross_entropy_with_logits huber_loss
-    huber_loss_backward smooth_l1_loss smooth_l1_loss_backward soft_margin_loss
-    soft_margin_loss_backward
-"""
 _OTHERS = """
     addr affine_grid_generator col2im dist grid_sampler_2d linalg_cross logaddexp logaddexp2
     max_unpool2d max_unpool3d nansum native_dropout_backward sinc special_entr
     special_xlog1py trace unfold_backward xlogy
-"""
-_ROUNDING_AT_EACH_STEP = """
-    nll_loss2d_backward nll_loss2d_forward nll_loss_backward nll_loss_forward renorm
 """
 _IN_CPP = """
     _euclidean_dist _grouped_mm _native_batch_norm_legit_no_training _trilinear
@@ -46,21 +38,14 @@ def in_python(name: str) -> Any:
     return decomposition_table[packet.default if "default" in packet.overloads() else packet.Tensor]
 
 
-for _name in (_ACTIVATIONS + _LOSSES + _OTHERS).split():
+for _name in (_ACTIVATIONS + _OTHERS).split():
     rewrite(_name)(in_python(_name))
 
 
-def _cover_in_float32(name: str) -> None:
-    @rewrite(name)
-    def rule(*args: Any) -> Any:
-        results = in_python(name)(*(wide(x) if torch.is_tensor(x) else x for x in args))
-        if isinstance(results, tuple):
-            return tuple(x.to(args[0].dtype) for x in results)
-        return results.to(args[0].dtype)
-
-
-for _name in _ROUNDING_AT_EACH_STEP.split():
-    _cover_in_float32(_name)
+@rewrite("renorm")
+def renorm(x: torch.Tensor, *args: Any) -> Any:
+    """The decomposition would round to half precision at each step."""
+    return in_python("renorm")(wide(x), *args).to(x.dtype)
 
 
 @rewrite("rand", "rand_like", "randn", "randn_like", makes_floats=True, stores=True)

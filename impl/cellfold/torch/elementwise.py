@@ -15,20 +15,9 @@ import torch
 
 import cellfold as cf
 from cellfold.ir.scalar.rounded import FUNCTIONS
-from cellfold.ops.normalize import unrounded_mean
-from cellfold.ops.reductions import unrounded_sum
+from cellfold.ops.gradients import activation_grad
 from cellfold.ops.transcendental import correctly_rounded
-from cellfold.torch.bridge import (
-    HALVES,
-    adopt,
-    borrowed,
-    in_memory_order,
-    laid_out_as,
-    rounded,
-    rows,
-    wide,
-)
-from cellfold.torch.reductions import unrounded
+from cellfold.torch.bridge import HALVES, adopt, borrowed, in_memory_order, laid_out_as, rows, wide
 from cellfold.torch.rules import kernel, require, rewrite
 
 
@@ -113,15 +102,17 @@ def shrink_backward(grad: torch.Tensor, x: torch.Tensor, bound: float) -> torch.
     return grad.masked_fill(x.abs() <= bound, 0)
 
 
-def _widened(*operands: Any) -> tuple[Any, ...]:
-    """The dtype that the operands have together, then each in one that is no narrower than float32.
-
-    As in PyTorch, a tensor with axes outranks one with none, and a float outranks an integer.
-    """
+def _common_dtype(*operands: Any) -> torch.dtype:
+    """As in PyTorch, a tensor with axes outranks one with none, and a float outranks an integer."""
     tensors = [x for x in operands if isinstance(x, torch.Tensor)]
     floats = [x for x in tensors if x.is_floating_point()]
     deciding = [x for x in floats if x.ndim] or floats or tensors
-    dtype = functools.reduce(torch.promote_types, [x.dtype for x in deciding])
+    return functools.reduce(torch.promote_types, [x.dtype for x in deciding])
+
+
+def _widened(*operands: Any) -> tuple[Any, ...]:
+    """The dtype that the operands have together, then each in one no narrower than float32."""
+    dtype = _common_dtype(*operands)
     least = torch.float32 if dtype in HALVES else dtype
     return dtype, *(
         x.to(torch.promote_types(x.dtype, least)) if isinstance(x, torch.Tensor) else x
@@ -178,54 +169,21 @@ def lerp(start: torch.Tensor, end: torch.Tensor, weight: Any) -> torch.Tensor:
     return result.to(dtype)
 
 
-@rewrite("tanh_backward")
-def tanh_backward(grad: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
-    return (grad * (1 - wide(y) * y)).to(grad.dtype)
+def in_one_dtype(*operands: Any) -> tuple[Any, ...]:
+    """The dtype that the operands have together, then each as an array in which to compute it."""
+    require((dtype := _common_dtype(*operands)).is_floating_point)
+    least = torch.promote_types(dtype, torch.float32)
+    return dtype, *(borrowed(x.to(least)) if torch.is_tensor(x) else x for x in operands)
 
 
-@rewrite("sigmoid_backward")
-def sigmoid_backward(grad: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
-    return (grad * (1 - wide(y)) * y).to(grad.dtype)
+def _cover_gradient(name: str) -> None:
+    @kernel(f"{name}_backward")
+    def rule(grad: torch.Tensor, x: torch.Tensor, *, approximate: str = "none") -> torch.Tensor:
+        require(approximate in ("none", "tanh"))
+        activation = name if approximate == "none" else f"{name}_{approximate}"
+        _, *operands = in_one_dtype(grad, x)
+        return laid_out_as(grad, adopt(activation_grad(activation, *operands)))
 
 
-@rewrite("silu_backward")
-def silu_backward(grad: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
-    gate = wide(x).sigmoid()
-    return (grad * gate * (1 + x * (1 - gate))).to(grad.dtype)
-
-
-@rewrite("gelu_backward")
-def gelu_backward(
-    grad: torch.Tensor, x: torch.Tensor, *, approximate: str = "none"
-) -> torch.Tensor:
-    require(approximate in ("none", "tanh"))
-    x = wide(x)
-    square, root = x * x, math.sqrt(2 / math.pi)
-    if approximate == "tanh":
-        step = (root * (x + 0.044715 * square * x)).tanh()
-        slope = (1 - step * step) * root * (1 + 3 * 0.044715 * square)
-    else:
-        step, slope = (x * math.sqrt(0.5)).erf(), (square * -0.5).exp() * root
-    return (grad * (0.5 * (1 + step + x * slope))).to(grad.dtype)
-
-
-_NO_REDUCTION, _MEAN = 0, 1
-
-
-@rewrite("mse_loss")
-def mse_loss(x: torch.Tensor, target: torch.Tensor, reduction: int = _MEAN) -> torch.Tensor:
-    dtype, x, target = _widened(x, target)
-    squares = (x - target).square()
-    if reduction == _NO_REDUCTION:
-        return squares.to(dtype)
-    return rounded(
-        unrounded(unrounded_mean if reduction == _MEAN else unrounded_sum, squares), dtype
-    )
-
-
-@rewrite("mse_loss_backward")
-def mse_loss_backward(
-    grad: torch.Tensor, x: torch.Tensor, target: torch.Tensor, reduction: int
-) -> torch.Tensor:
-    dtype, x, target, grad = _widened(x, target, grad)
-    return ((x - target) * (2 / max(x.numel(), 1) if reduction == _MEAN else 2) * grad).to(dtype)
+for _name in "tanh", "sigmoid", "silu", "gelu":
+    _cover_gradient(_name)

@@ -7,12 +7,13 @@ from typing import Any
 import torch
 
 import cellfold as cf
-from cellfold.ops import gradients, normalize
+from cellfold.ops import channels, gradients, normalize
 from cellfold.torch.bridge import (
     MaybeTensor,
     accumulator_for,
     adopt,
     in_memory_order,
+    laid_out_as,
     rows,
     wide,
     widened,
@@ -20,9 +21,6 @@ from cellfold.torch.bridge import (
 from cellfold.torch.rules import kernel, require, rewrite
 
 Triple = tuple[MaybeTensor, MaybeTensor, MaybeTensor]
-
-_WIDE = "float64"
-"""The totals of a batch's statistics and of the gradients by channel, as they are in PyTorch."""
 
 
 def _flattened(x: torch.Tensor, shape: Sequence[int], *parts: MaybeTensor) -> list[Any]:
@@ -109,12 +107,12 @@ def group_norm(
     weight: MaybeTensor,
     bias: MaybeTensor,
     images: int,
-    channels: int,
+    count: int,
     pixels: int,
     groups: int,
     eps: float,
 ) -> Triple:
-    t, gain, offset = widened(x).reshape(images, channels, pixels), widened(weight), widened(bias)
+    t, gain, offset = widened(x).reshape(images, count, pixels), widened(weight), widened(bias)
     shape = normalize.in_groups(t.shape, groups)
     results = normalize.normalized(t, shape, 1, gain, offset, eps, accumulator_for(shape[2:]))
     return _for_autograd(results, x, weight, shape[:2])
@@ -128,41 +126,28 @@ def group_norm_backward(
     inverse: torch.Tensor,
     weight: MaybeTensor,
     images: int,
-    channels: int,
+    count: int,
     pixels: int,
     groups: int,
     wanted: Sequence[bool],
 ) -> Triple:
-    """A group is a row of a layer norm, once the weight is in the gradient."""
-    dy, t = (wide(it).reshape(images, channels, pixels) for it in (grad, x))
-    kept, of_x = [wide(it).view(images, groups, 1) for it in (mean, inverse)], None
+    dy, t = (widened(it).reshape(images, count, pixels) for it in (grad, x))
+    centre, factor = (widened(it).reshape(images, groups) for it in (mean, inverse))
+    of_x = None
     if wanted[0]:
-        weighted = dy if weight is None else dy * wide(weight)[:, None]
-        shape = normalize.in_groups(t.shape, groups)
-        lines = _of_rows(weighted.reshape(shape), t.reshape(shape), *kept, None)
-        of_x = lines.to(x.dtype).view(x.shape)
-    each = (it.repeat_interleave(channels // groups, 1) for it in kept)
-    return of_x, *_by_channel(wanted, x if weight is None else weight, dy, t, *each)
-
-
-def _of_rows(*parts: MaybeTensor) -> torch.Tensor:
-    dy, t, centre, inverse, gain = map(widened, parts)
-    return adopt(gradients.layer_norm_input_grad(dy, t, centre, inverse, gain, _WIDE))
+        of_x = channels.group_norm_input_grad(dy, t, centre, factor, widened(weight))
+    return _like(x, of_x), *_by_channel(wanted, x, weight, dy, t, centre, factor)
 
 
 def _by_channel(
-    wanted: Sequence[bool], like: torch.Tensor, *parts: torch.Tensor
+    wanted: Sequence[bool], x: torch.Tensor, weight: MaybeTensor, *parts: Any
 ) -> tuple[MaybeTensor, MaybeTensor]:
-    """The gradients of a weight and a bias. `parts` broadcast to `images, channels, pixels`."""
-    dy, t, centre, inverse = (widened(part.mT) for part in parts)
-    of_weight = of_bias = None
-    if wanted[1]:
-        of_weight = adopt(
-            gradients.layer_norm_weight_grad(dy, t, centre, inverse, _WIDE), like.dtype
-        )
-    if wanted[2]:
-        of_bias = adopt(cf.sum(dy, (0, 1), accumulator=_WIDE), like.dtype)
-    return of_weight, of_bias
+    """The gradients of a weight and a bias."""
+    dtype = (x if weight is None else weight).dtype
+    return (
+        adopt(channels.weight_grad(*parts), dtype) if wanted[1] else None,
+        adopt(channels.bias_grad(parts[0]), dtype) if wanted[2] else None,
+    )
 
 
 @kernel("native_batch_norm", "_native_batch_norm_legit")
@@ -173,27 +158,19 @@ def batch_norm(x: torch.Tensor, weight: MaybeTensor, bias: MaybeTensor, *rest: A
     require(x.ndim > 1 and (x.numel() if training else mean is not None and variance is not None))
     require(all(it is None or it.shape == x.shape[1:2] for it in (weight, bias, mean, variance)))
     dtype = next(it for it in (weight, bias, mean, x) if it is not None).dtype
-    centre, spread = _statistics(x) if training else (mean, variance)
+    running = widened(mean), widened(variance)
+    centre, spread = channels.statistics(widened(x)) if training else running
     stored, back = in_memory_order(x)
-    t, level, square, gain, offset = map(widened, (stored, centre, spread, weight, bias))
-    result = adopt(normalize.batch_norm(t, back[1], level, square, gain, offset, eps), x.dtype)
+    t, gain, offset = map(widened, (stored, weight, bias))
+    result = adopt(normalize.batch_norm(t, back[1], centre, spread, gain, offset, eps), x.dtype)
     if not training:
         return result.permute(back), mean.new_empty(0), mean.new_empty(0)
-    count = x.numel() // x.shape[1]
-    unbiased = spread * (count / (count - 1) if count > 1 else math.nan)
-    for running, latest in (mean, centre), (variance, unbiased):
-        if running is not None:
-            running.copy_(wide(running) * (1 - momentum) + latest * momentum)
-    return result.permute(back), centre.to(dtype), _inverse(spread, eps).to(dtype)
-
-
-def _statistics(x: torch.Tensor) -> list[torch.Tensor]:
-    t, axes = widened(x), (0, *range(2, x.ndim))
-    return [adopt(fold(t, axes, accumulator=_WIDE)) for fold in (cf.mean, cf.var)]
-
-
-def _inverse(variance: torch.Tensor, eps: float) -> torch.Tensor:
-    return adopt(cf.sqrt(widened(wide(variance) + eps))).reciprocal()
+    latest = centre, channels.unbiased(spread, x.numel() // x.shape[1])
+    for kept, before, now in zip((mean, variance), running, latest, strict=True):
+        if kept is not None:
+            kept.copy_(adopt(channels.blended(before, now, momentum)))
+    inverse = channels.inverse_deviation(spread, eps)
+    return result.permute(back), adopt(centre, dtype), adopt(inverse, dtype)
 
 
 @kernel("native_batch_norm_backward")
@@ -209,20 +186,15 @@ def batch_norm_backward(
     eps: float,
     wanted: Sequence[bool],
 ) -> Triple:
-    """In training, a channel is a row of a layer norm."""
+    dy, t = (widened(it).reshape(*x.shape[:2], math.prod(x.shape[2:])) for it in (grad, x))
     if not training:
-        mean, inverse = running_mean, _inverse(running_variance, eps)
-    dy, t = (wide(it).transpose(0, 1).flatten(1) for it in (grad, x))
-    centre, factor = (wide(it)[:, None] for it in (mean, inverse))
-    gain, of_x = None if weight is None else wide(weight)[:, None], None
+        mean = running_mean
+        inverse = adopt(channels.inverse_deviation(widened(running_variance), eps))
+    (centre, factor), of_x = (widened(it)[None] for it in (mean, inverse)), None
     if wanted[0]:
-        if training:
-            lines = _of_rows(dy, t, centre, factor, gain)
-        else:
-            lines = (dy if gain is None else dy * gain) * factor
-        of_x = torch.empty_like(x).copy_(lines.view(x.transpose(0, 1).shape).transpose(0, 1))
-    parts = (it[None] for it in (dy, t, centre, factor))
-    return of_x, *_by_channel(wanted, x if weight is None else weight, *parts)
+        lines = channels.batch_norm_input_grad(dy, t, centre, factor, widened(weight), training)
+        of_x = laid_out_as(x, adopt(lines).view(x.shape))
+    return of_x, *_by_channel(wanted, x, weight, dy, t, centre, factor)
 
 
 @rewrite("_weight_norm_interface")

@@ -7,7 +7,10 @@ import torch
 from torch.optim.adam import adam
 from torch.optim.sgd import sgd
 
+from cellfold.torch import losses, sorting
 from cellfold.torch.rules import require, rewrite
+
+_FILL_THE_RULES = losses, sorting
 
 Tensors = Sequence[torch.Tensor]
 

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 import cellfold as cf
+from cellfold.ops.losses import log_sum_exp
 from cellfold.ops.normalize import unrounded_mean, unrounded_var
 from cellfold.ops.reductions import unrounded_sum
 from cellfold.ops.scans import running_product
@@ -78,12 +79,7 @@ _cover_scan("cumprod", running_product)
 
 @kernel("logsumexp", reduces=True)
 def logsumexp(x: torch.Tensor, dims: Dims, keepdim: bool = False) -> torch.Tensor:
-    """With the wide total of `log_softmax`. An infinite maximum is not subtracted."""
-    terms, axes = widened(x), _axes(x, dims)
-    shift = adopt(cf.max(terms, axes, keepdims=True)).nan_to_num(math.nan, 0, 0)
-    weights = cf.exp(cf.subtract(terms, borrowed(shift)))
-    result = adopt(cf.log(cf.sum(weights, axes, keepdims=keepdim, accumulator="float64")))
-    return (result + shift.view(result.shape)).to(x.dtype)
+    return adopt(log_sum_exp(widened(x), _axes(x, dims), keepdim), x.dtype)
 
 
 @rewrite("linalg_vector_norm", "norm", reduces=True)

@@ -204,4 +204,11 @@ cf.conv_transpose2d(image, kernel[:3], stride=(1, 2), padding=1, dilation=(2, 1)
 cf.conv_transpose3d(image, cf.reshape(kernel, (2, 2, 3, 2, 3)), stride=2)
 cf.{max_pool1d; avg_pool1d; avg_pool2d}(image[0], 3, stride=2, padding=1)
 cf.{max_pool3d; avg_pool3d}(image, (2, 3, 3), stride=2, padding=1)
+cf.mse_loss({a, b; p, q, reduction="none"; far, far[0], reduction="sum", accumulator="float64"})
+cf.nll_loss(a, [5, 0, -100, 2]{; , row; , row, reduction="none"})
+"""
+
+SORTING_UNTRACED = """
+cf.{sort; argsort}({q; noise, 0, descending=True; nocols})
+cf.topk({q, 7; noise, 3, 0, largest=False})
 """

@@ -35,6 +35,7 @@ MEANINGS: dict[str, set[int]] = {
     "ir/scalar/operands.py": {64},
     "ir/scalar/tracing.py": set(),
     "ir/scalar/value.py": set(),
+    "ops/losses.py": {100},  # The least logarithm, and the target that is ignored.
     "ops/precision.py": {8},
     "ops/resampling.py": {5, 8},  # Coefficients of a cubic.
     "plan/assembly.py": {2**63},
