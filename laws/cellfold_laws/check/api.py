@@ -50,14 +50,15 @@ def check(kernel: Kernel, *, progress: runner.Progress | None = None, **flags: A
 def assert_conforms(kernel: Kernel, **flags: Any) -> Report:
     """Like `check`, but raises `AssertionError` unless the level asked for is shown to hold.
 
-    So an inconclusive run fails too.
+    So an inconclusive run fails too, and says that it is inconclusive.
     """
     __tracebackhide__ = True
     report = check(kernel, **flags)
     if report.verdict != "passed":
-        raise AssertionError(
-            f"{report.target} does not conform\n\n{report_formats.as_text(report)}"
-        )
+        outcome = f"{report.target} does not conform"
+        if report.verdict == "inconclusive":
+            outcome = f"the check of {report.target} is inconclusive"
+        raise AssertionError(f"{outcome}\n\n{report_formats.as_text(report)}")
     return report
 
 

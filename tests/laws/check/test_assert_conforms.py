@@ -15,7 +15,7 @@ def scaled_by(factor):
 
 def test_a_closure_passes_or_fails_with_the_report(tmp_path):
     assert assert_conforms(scaled_by(1), dtype=np.float64, **SMALL).cases > 100
-    with pytest.raises(AssertionError, match=r"(?s)cells_are_exact.*Replay: cellfold_laws"):
+    with pytest.raises(AssertionError, match=r"(?s)not conform.*cells_are_exact.*Replay: cell"):
         assert_conforms(scaled_by(2), save_dir=tmp_path, fail_fast=True, **SMALL)
     (case,) = tmp_path.iterdir()
     assert replay(case, scaled_by(2)).findings
@@ -37,8 +37,9 @@ def test_an_inconclusive_run_fails():
     def declines(a, b):
         raise NotImplementedError
 
-    with pytest.raises(AssertionError, match="INCONCLUSIVE"):
+    with pytest.raises(AssertionError, match=r"^the check of .*declines is inconclusive") as error:
         assert_conforms(declines, **SMALL)
+    assert "does not conform" not in str(error.value)
 
 
 def test_a_wrong_keyword_is_named():
