@@ -28,6 +28,8 @@ Rule = Literal[
 ]  # fmt: skip
 #: A target is "misused" if its arguments or parameters do not fit the reference's.
 Status = Literal["ok", "refused", "unsupported", "crashed", "hung", "missing", "misused"]
+#: Of the calls that vary threads. None leaves the target its own.
+THREAD_COUNTS = None, 1, 3
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from cellfold_laws.check import probes
-from cellfold_laws.check.cases import Case, NoCase, Reply
+from cellfold_laws.check.cases import THREAD_COUNTS, Case, NoCase, Reply
 from cellfold_laws.check.coverage import INVALID, MASKED, SLOW, UNRULED
 from cellfold_laws.check.judging.findings import Finding, finding, finding_id
 from cellfold_laws.check.judging.oracle import Oracle
@@ -95,11 +95,14 @@ class _SuiteRun:
         plan = self.suite.plan()
         self.suite.note(plan, self.report)
         title, done = " ".join(self.key), 0
+        varies_threads = any(probe.law == "same_bits_any_threads" for probe in plan)
         for batch in self.pace.batches(plan):
             self._run_batch(batch)
             if self.report.options.fail_fast and self.report.findings:
                 return
             done += len(batch)
+            if varies_threads and 3 * done > 2 * len(plan) and not self.report.findings:
+                self.target.prepare(THREAD_COUNTS)  # They load beside the remaining cases.
             if progress and done < len(plan):
                 progress(title, done, len(plan))
         for probe in filter(self._wanted, self.pace.left):

@@ -8,7 +8,7 @@ from typing import Any
 
 from numpy.random import Generator
 
-from cellfold_laws.check.cases import Case, KernelCall, Node, Rule
+from cellfold_laws.check.cases import THREAD_COUNTS, Case, KernelCall, Node, Rule
 from cellfold_laws.check.formats import Array, Shape, narrow
 from cellfold_laws.check.layouts import BufferView, lay_out, lay_out_result, sliced, view_in
 from cellfold_laws.check.operations_and_laws import ARITHMETIC, EXTREMES, LAWS, REDUCTIONS, ROUNDING
@@ -178,7 +178,7 @@ class Graph:
         elif self.vary:
             calls = [whole] * 3
             if self.vary == "any_threads":
-                calls = [replace(whole, threads=n) for n in (None, 1, 3)]
+                calls = [replace(whole, threads=n) for n in THREAD_COUNTS]
             elif self.vary == "any_layout":
                 calls = [replace(self, layout="contiguous")._call(operands), whole]
             calls = [replace(call, span=(0, MOST_CELLS)) for call in calls]

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.random import Generator
 
-from cellfold_laws.check.cases import KernelCall, Node, Rule
+from cellfold_laws.check.cases import THREAD_COUNTS, KernelCall, Node, Rule
 from cellfold_laws.check.formats import Array, narrow
 from cellfold_laws.check.layouts import BufferView, lay_out, lay_out_result, sliced, view_in
 from cellfold_laws.check.probes import exactness, values
@@ -200,7 +200,7 @@ def _varied(p: Features, operands: list[Array]) -> Iterator[KernelCall]:
     if p.vary == "every_call":
         yield from [replace(whole, span=everything)] * count(p)
     elif p.vary == "any_threads":
-        yield from (replace(whole, span=everything, threads=n) for n in (None, 1, 3))
+        yield from (replace(whole, span=everything, threads=n) for n in THREAD_COUNTS)
     elif p.vary == "any_layout":
         plain = replace(p, left="contiguous", right="contiguous", out="contiguous")
         yield from (replace(call, span=everything) for call in (_call(plain, operands), whole))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from cellfold_laws.check.cases import Case, Expected, KernelCall, NoCase, Rule
+from cellfold_laws.check.cases import THREAD_COUNTS, Case, Expected, KernelCall, NoCase, Rule
 from cellfold_laws.check.coverage import INVALID, UNRULED
 from cellfold_laws.check.enclosing import Allowances, Enclosed, NoRule, enclose
 from cellfold_laws.check.formats import Array, is_float, narrow, widen
@@ -68,7 +68,7 @@ class _Builder:
         if self.f.vary == "every_call":
             yield from [whole] * CALLS["every_call"]
         elif self.f.vary == "any_threads":
-            yield from (self._but(whole, threads=n) for n in (None, 1, 3))
+            yield from (self._but(whole, threads=n) for n in THREAD_COUNTS)
         elif self.f.vary == "any_layout":
             yield from (self._call(sample, whole.values()[: len(operands)], {}), whole)
         else:

@@ -1,6 +1,7 @@
 """A target in a child process, where a crash or a hang harms nothing."""
 
 import contextlib
+import importlib
 import itertools
 import multiprocessing
 import os
@@ -12,7 +13,7 @@ import tempfile
 import threading
 import time
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -36,6 +37,8 @@ class Worker:
         (their_in, our_out), (our_in, their_out) = os.pipe(), os.pipe()
         self.process: Any
         self.is_new = True
+        self._abilities: Abilities | None = None
+        self._loading_seconds = max(_LOADING_SECONDS, options.timeout)
         if callable(source):
             pipes = their_in, their_out, our_out, self.log.fileno()
             fork = multiprocessing.get_context("fork")
@@ -54,14 +57,18 @@ class Worker:
         try:
             if not callable(source):
                 self.send([*sys.path, os.getcwd()], (source, options))
-            answer = self.receive(max(_LOADING_SECONDS, options.timeout))
         except BaseException:
             self.stop()
             raise
-        if not isinstance(answer, Abilities):
-            self.stop()
-            raise CheckError(answer.message if isinstance(answer, Reply) else answer)
-        self.abilities = answer
+
+    def loaded(self) -> Abilities:
+        """Waits until the child has loaded the target."""
+        if self._abilities is None:
+            answer = self.receive(self._loading_seconds)
+            if not isinstance(answer, Abilities):
+                raise CheckError(answer.message if isinstance(answer, Reply) else answer)
+            self._abilities = answer
+        return self._abilities
 
     def _listen(self, descriptor: int) -> None:
         with os.fdopen(descriptor, "rb") as replies, contextlib.suppress(Exception):
@@ -96,9 +103,12 @@ class Worker:
             return answer or Reply("crashed", message=ending(self._exit_code(2), self.log))
         return Reply("hung", message=f"no reply in {timeout:.3g} s")
 
-    def stop(self, grace: float = 0.0) -> None:
+    def dismiss(self) -> None:
         with contextlib.suppress(OSError):
             self.requests.close()
+
+    def stop(self, grace: float = 0.0) -> None:
+        self.dismiss()
         self._exit_code(grace)
         kill_group(self.process.pid)
         self._exit_code(5)
@@ -126,11 +136,23 @@ class ProcessTarget:
         self.source, self.options = source, options
         self.workers: dict[int | None, Worker] = {}
         threads = can_vary_threads() and not callable(source)
-        self.abilities = replace(self._worker(None).abilities, threads=threads)
+        self.prepare([None])
+        if options.reference is not None:  # That needs PyTorch here, which loads as slowly.
+            with contextlib.suppress(Exception):  # Whoever needs it says why it is missing.
+                importlib.import_module("torch")
+        self.abilities = replace(self._worker(None).loaded(), threads=threads)
+
+    def prepare(self, thread_counts: Iterable[int | None]) -> None:
+        for threads in set(thread_counts) - self.workers.keys():
+            self.workers[threads] = Worker(self.source, self.options, threads)
 
     def _worker(self, threads: int | None) -> Worker:
-        if threads not in self.workers:
-            self.workers[threads] = Worker(self.source, self.options, threads)
+        self.prepare([threads])
+        try:
+            self.workers[threads].loaded()
+        except BaseException:
+            self.workers.pop(threads).stop()
+            raise
         return self.workers[threads]
 
     def run(self, cases: Sequence[Case], timeout: float) -> list[list[Reply]]:
@@ -153,5 +175,8 @@ class ProcessTarget:
         return answers
 
     def restart(self) -> None:
+        for worker in self.workers.values():
+            worker.dismiss()
+        deadline = time.monotonic() + 0.3
         while self.workers:
-            self.workers.popitem()[1].stop(grace=0.3)
+            self.workers.popitem()[1].stop(grace=max(deadline - time.monotonic(), 0.0))

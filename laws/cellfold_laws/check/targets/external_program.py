@@ -4,7 +4,7 @@ import shlex
 import subprocess
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -33,6 +33,9 @@ class ProgramTarget:
             raise CheckError("exec: needs a command")
         self.has_replied = False
         self.abilities = replace(ABILITIES, threads=can_vary_threads())
+
+    def prepare(self, thread_counts: Iterable[int | None]) -> None:
+        """Each batch starts the program anyway."""
 
     def run(self, cases: Sequence[Case], timeout: float) -> list[list[Reply]]:
         calls = [call for case in cases for call in case.calls]

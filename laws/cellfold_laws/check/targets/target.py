@@ -1,6 +1,6 @@
 """What the runner needs of any target."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -35,6 +35,9 @@ class Target(Protocol):
     abilities: Abilities
     #: Whether only a whole batch of cases can be timed, not each call.
     timed_together: bool
+
+    def prepare(self, thread_counts: Iterable[int | None]) -> None:
+        """Calls with these thread counts will come. Does not wait for what they need to load."""
 
     def run(self, cases: Sequence[Case], timeout: float) -> list[list[Reply]]:
         """Replies to each case's calls. They may end early, and do after a crash or a hang."""
