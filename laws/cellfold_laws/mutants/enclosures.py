@@ -160,6 +160,13 @@ MUTANTS = [
         "of_softmax",
     ),
     _edit(
+        "gaps_are_stored_exactly",
+        "softmax",
+        "np.where(_surely_largest(x, top, axes), 0.0, gap)",
+        "0.0",
+        "of_softmax",
+    ),
+    _edit(
         "far_scores_count_as_terms",
         "softmax",
         "count, slight = add(live),",

@@ -53,14 +53,22 @@ def _shares(x: Enclosure, axes: Axes) -> Enclosure:
     return Enclosure(np.fmax(low, 0.0), np.where(x.high == -np.inf, 0.0, np.fmin(high, 1.0)))
 
 
+def _surely_largest(x: Enclosure, top: Enclosure, axes: Axes) -> Array:
+    rivals = ranking.may_be_equal(x, top)
+    return rivals & (rivals.sum(axes, keepdims=True) == 1)
+
+
 def _errors(x: Enclosure, shares: Enclosure, axes: Axes, how: Arithmetic) -> tuple[Array, Array]:
     """How far the logarithm of each weight may be out, and that of their total.
 
     A score and the maximum may each be scaled before one is taken from the other, and the gap may
-    be stored and scaled again. Only a score of 0 under a maximum of 0 has an exact weight.
+    be stored and scaled again. Only a score of 0 under a maximum of 0 has an exact weight. If no
+    other weight matters, merging parts is exact too.
     """
     top = ranking.extreme(x, axes, np.maximum)
     gap = finite_part(top.high - x.low)
+    if how.narrowing:
+        gap = np.where(_surely_largest(x, top, axes), 0.0, gap)
     size = x.magnitude + top.magnitude
     shifting = (4 * unit(how.inner) + OWN_ERROR) * size + 2 * how.narrowing * gap
     exact = x.only(0) & top.only(0)
@@ -76,6 +84,7 @@ def _errors(x: Enclosure, shares: Enclosure, axes: Axes, how: Arithmetic) -> tup
     whole &= slight * count < unit(how.accumulator) / 2
     adding = formulas.sum_error(np.where(whole, 0, count), how.sum_unit, 1.0) + 3 * slight
     rising = sums.rescaling_error(add(live & (x.low != top.low)), how)
+    rising = np.where(whole & (count == 1), 0.0, rising)
     as_logarithm = 4 * unit(how.inner) * np.log(np.maximum(count, 1))
     weighing = np.fmin(
         add(most - shares.high), np.max(np.where(live, each, 0), axes, keepdims=True)
@@ -100,8 +109,7 @@ def below_maximum(x: Enclosure, axes: Axes, how: Arithmetic) -> Enclosure:
     x = terms.rescalable(x, how) if x.terms and x.terms.products else x
     top = ranking.extreme(x, axes, np.maximum)
     gap = clipped(elementwise.subtract(x, top, how), -np.inf, 0.0)
-    rivals = ranking.may_be_equal(x, top)
-    alone = rivals & (rivals.sum(axes, keepdims=True) == 1) & ~gap.nan
+    alone = _surely_largest(x, top, axes) & ~gap.nan
     return also(instead(gap, alone, 0.0), x.high == np.inf, 0.0, 0.0)
 
 

@@ -125,6 +125,11 @@ def topk(x):
     return x.topk(3)
 
 
+@problem(matrix)
+def quantise(x):
+    return (x * 4).round().clamp(-128, 127).to(torch.int8)
+
+
 @problem(normed)
 def layer_norm(x, w, b):
     return F.layer_norm(x, w.shape, w, b, 1e-5)

@@ -272,3 +272,28 @@ class FusedBlock(nn.Module):
     def forward(self, x):
         normed = two_pass_layer_norm(x, self.gain, self.shift)
         return (normed.float() @ self.matrix.float().T + self.offset).to(x.dtype)
+
+
+@right("causal")
+def fused_shift_attention(q, k, v):
+    """The scale and the scaled maximum meet each score in one fused multiply-add."""
+    scale = torch.tensor(max(q.shape[-1], 1) ** -0.5 * LOG2E)
+    scores = (q.float() @ k.float().mT).masked_fill(~lower(q, k), -math.inf)
+    top = F.pad(scores, (0, 1), value=-math.inf).amax(-1, keepdim=True) * scale
+    weights = (scores.double() * scale - top).float().exp2()
+    out = weights.to(v.dtype).float() @ v.float()
+    return (out / weights.sum(-1, keepdim=True) if k.shape[-2] else out).to(q.dtype)
+
+
+@right("softmax")
+@in_float32
+def softmax_by_logarithm(x):
+    return torch.exp(x - x.logsumexp(1, keepdim=True))
+
+
+@right("layer_norm")
+@in_float32
+def folded_layer_norm(x, w, b):
+    variance, mean = torch.var_mean(x, 1, correction=0, keepdim=True)
+    factor = torch.rsqrt(variance + 1e-5) * w
+    return x * factor + (b - mean * factor)

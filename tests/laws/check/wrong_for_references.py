@@ -413,3 +413,38 @@ def weight_gradient_of_256_rows(x, w, b):
 def order_by_row_count(x):
     terms = np.pad(x[:, :: 1 if len(x) > 4 else -1], ((0, 0), (1, 0)))
     return np.add.accumulate(terms, 1)[:, -1]
+
+
+@wrong("causal", dtype="bfloat16", effort="quick")
+def mask_of_minus_1e4_in_half(q, k, v):
+    return mask_of_minus_1e4(q, k, v)
+
+
+@wrong("causal", effort="quick")
+def minus_1e9_is_added(q, k, v):
+    return (q @ k.mT / max(q.shape[-1], 1) ** 0.5 - 1e9 * ~lower(q, k)).softmax(-1) @ v
+
+
+@wrong("masked", dtype="float16")
+def output_is_summed_in_half(q, k, v, visible):
+    weights = (q.float() @ k.float().T / 4).masked_fill(~visible, -torch.inf).softmax(1)
+    out = torch.zeros_like(q)
+    for some, values in zip(weights.split(32, 1), v.split(32), strict=True):
+        out = (out + some @ values.float()).half()
+    return out
+
+
+@wrong("softmax")
+def total_is_guarded_by_1e_6(x):
+    top, total = running(x)
+    return torch.exp(x - top) / (total + 1e-6)
+
+
+@wrong("layer_norm", dtype="float16")
+def one_pass_variance_of_halves(x, w, b):
+    return in_float32(one_pass_variance)(x, w, b)
+
+
+@wrong("quantise", finite=True)
+def ties_round_away(x):
+    return (x * 4 + x.sign() / 2).trunc().clamp(-128, 127).to(torch.int8)

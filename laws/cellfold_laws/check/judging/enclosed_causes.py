@@ -51,7 +51,7 @@ def _by_values(traits: frozenset[str], cells: Cells) -> Iterator[str]:
         )  # fmt: skip
     if style in ("nan", "infinity"):
         yield "a NaN or an infinity is lost, or reaches other cells; if none can be, say --finite"
-    if style.startswith("offset") and "mask" in traits and finite:
+    if style.startswith(("offset", "spikes")) and "mask" in traits and finite:
         yield "a mask is missing or misaligned, or hides with a finite number in place of -inf"
     if style.startswith("offset") and "moments" in traits:
         yield f"the variance is found as E[x^2] - E[x]^2, which cancels; {_REWRITTEN}"
@@ -64,7 +64,7 @@ def _by_values(traits: frozenset[str], cells: Cells) -> Iterator[str]:
         yield "the epsilon is missing, misplaced or of another size"
     if "maximum" in traits and not got.any() and (right < 0).all():
         yield "a maximum starts from 0, or counts padding of 0"
-    if style == "cancelling":
+    if style in ("cancelling", "level"):
         yield "partial sums are rounded to fewer digits; if meant, say --accumulator"
     if style in ("large", "huge"):
         yield "an intermediate value overflows, or a large number stands for infinity"

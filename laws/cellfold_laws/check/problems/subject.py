@@ -50,6 +50,7 @@ class Subject:
         self.fixed = {f"self.{name}" for name in invocation.buffers if "running_" not in name}
         self.fixed |= set(self.floats) - self.survey.domains.keys()
         self.free = [name for name in self.floats if name not in self.fixed]
+        self.attends = {"product", "exponential"} <= self.survey.traits
         self.integers = [n for n in self.given if n not in self.floats and n not in self.state]
         self.differentiated = [
             name for name in self.floats if name.removeprefix("self.") not in invocation.buffers

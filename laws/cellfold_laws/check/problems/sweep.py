@@ -104,6 +104,7 @@ class Sweep:
                 yield {"point": point, "values": "sparse", "along": name}
                 yield self._on_the_first("cancelling", "ones") | {"point": point, "along": name}
             yield {"point": self.large[name], "values": "signs"}
+            yield self._equal_terms() | {"point": self.large[name], "along": name}
             yield {"point": self.space.around({name: 0})}
         for layout, style in product(_CHIEF, ("grid", "sparse", "positive")):
             yield {"point": self.space.low, "values": style, "layouts": self._all_in(layout)}
@@ -121,9 +122,18 @@ class Sweep:
             yield {"values": style}
         for style in ("offset 100", "offset -120", "small", "huge", "nan", *BLOCKS):
             yield self._on_the_first(style)
+        if {"mask", "exponential"} <= self.subject.survey.traits:
+            # A finite mask shows if the visible scores lie below it, or a hidden one far above.
+            for name in self.subject.free[:2]:
+                yield {"values": "offset far below", "focus": name, "rest": "positive"}
+                yield from ({"values": "spikes", "focus": name, "along": n} for n in self.names)
 
     def _on_the_first(self, style: str, rest: str = "grid") -> Wish:
         return {"values": style, "focus": self.first, "rest": rest}
+
+    def _equal_terms(self) -> Wish:
+        """Attention gets them from queries of 0."""
+        return self._on_the_first("zeros", "level") if self.subject.attends else {"values": "level"}
 
     def _all_in(self, layout: str) -> tuple[tuple[str, str], ...]:
         return tuple((name, layout) for name in self.movable)
@@ -177,6 +187,7 @@ class Sweep:
                 yield {"point": far, "values": "sparse", "along": name}
             if far and space.cells(far) <= ROOMY:
                 yield {"point": far, "values": "signs", "integers": "greatest"}
+                yield self._equal_terms() | {"point": far, "along": name}
             if far and space.cells(far) <= ROOMY and not thinned:
                 yield self._on_the_first("cancelling", "ones") | {"point": far, "along": name}
         for one, other in combinations(self.names, 2):
@@ -212,6 +223,7 @@ class Sweep:
                 {"values": "peak rows", "focus": n, "rest": "positive"} for n in operands[1:2]
             ]
             wishes += [self._on_the_first(style) for style in ("offset 1000", "nan")]
+            wishes += [self._on_the_first("offset, level")] * ("moments" in subject.survey.traits)
             wishes += [self._on_the_first("sparse digits", "signs")]
             wishes += [{"values": style, "focus": name} for name in scores for style in BLOCKS]
             large = self.large[size]

@@ -71,8 +71,7 @@ class Trial(Features):
         space, name = self.subject.space, LAWS[self.law].kind
         # With queries of 0, attention averages its values. Anything else would be trivial.
         averages = self.values == "zeros" and bool(self.focus) and self.rest in VARIED
-        attends = {"product", "exponential"} <= self.subject.survey.traits
-        varied = self.values in VARIED or (averages and attends)
+        varied = self.values in VARIED or (averages and self.subject.attends)
         if LAWS[self.law].level != "correct":
             return self.scope.moved_bits(name, 2**16 * self._is_as_large_as(2**15))
         if name == "views":

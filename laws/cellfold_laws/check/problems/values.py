@@ -41,6 +41,15 @@ class Canvas:
         return 2.0 ** min(max(round(math.log2(spread or 1)), -8), 4)
 
     @property
+    def epsilon(self) -> float:
+        return limits_of(self.given.dtype.name)[0]
+
+    @property
+    def headroom(self) -> int:
+        """A power of two past the numbers that stand in for infinity, if the dtypes have one."""
+        return 13 if self.cramped else 36
+
+    @property
     def places(self) -> Array:
         """Each cell's position along the axis."""
         shape = [1] * len(self.shape)
@@ -73,8 +82,14 @@ class Canvas:
 
     def offset(self, by: float) -> Array:
         """A spread of 1, or as little as the dtype can hold there."""
-        spacing = 2.0 ** math.floor(math.log2(abs(by))) * limits_of(self.given.dtype.name)[0]
+        spacing = 2.0 ** math.floor(math.log2(abs(by))) * self.epsilon
         return np.asarray(by + self.signs() * self.integers(2) * max(1.0, spacing))
+
+    def level(self) -> Array:
+        """One full mantissa for each line, so that the roundings of its sum all lean one way."""
+        lines = list(self.shape)
+        lines[self.axis] = 1
+        return self.random.uniform(1, 2, lines)
 
     def blocked(self, last: bool) -> Array:
         """All but an eighth of each line, which holds whole tiles of any size up to that."""
@@ -87,11 +102,14 @@ STYLES: dict[str, Callable[[Canvas], Array]] = {
     "ones": lambda c: np.ones(c.shape),
     "signs": lambda c: c.signs(),
     "grid": lambda c: c.grid() * c.unit / 2,
+    "fine grid": lambda c: c.signs() * c.integers(127) * c.unit / 16,
+    "level": lambda c: c.level(),
     "positive": lambda c: c.integers(4) * c.unit / 2,
     "negative": lambda c: c.integers(8) * c.unit / -2,
     "sparse": lambda c: c.few() * c.grid(),
     "peaks": lambda c: np.where(c.few(), 0.0, -32.0 if c.cramped else -256.0),
     "peak rows": lambda c: np.where(c.few(whole_rows=True), 0.0, -256.0),
+    "spikes": lambda c: c.grid() * np.where(c.few(whole_rows=True), 2.0**c.headroom, 0.5),
     "far apart": lambda c: c.signs() * 8,
     "rising": lambda c: np.floor(c.places * 64 / c.extent) / 4 + c.integers(2) - 8,
     "falling": lambda c: np.floor(c.places * -64 / c.extent) * 4 + c.integers(2),
@@ -103,6 +121,7 @@ STYLES: dict[str, Callable[[Canvas], Array]] = {
     "offset -120": lambda c: c.offset(-120),
     "offset 1000": lambda c: c.offset(1000),
     "offset 10000": lambda c: c.offset(10000),
+    "offset, level": lambda c: c.level() * 2**13 * (1 + c.few() * c.epsilon),
     "offset far below": lambda c: c.offset(-20000 if c.cramped else -3 * 2**19),
     "small": lambda c: c.grid() * 2.0**-10,
     "tiny": lambda c: c.grid() * 2.0 ** (-13 if c.cramped else -30),

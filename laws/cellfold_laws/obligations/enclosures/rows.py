@@ -18,6 +18,15 @@ class _Keys(NamedTuple):
     weighted: float
 
 
+def _stepwise(m: Machine) -> Results:
+    """Softmax that stores every step, on scores so far apart that their gaps are rounded."""
+    store = m.how.stored.narrow
+    scores = [store(m.random.gauss(mean, 1)) for mean in (0, -8, -40, -60)]
+    weights = [store(m.exp(store(m.how.wide.add(it, -max(scores))))) for it in scores]
+    total = store(m.fold(weights, m.how.accumulator.add))
+    return [(softmax.softmax(exactly(scores), (0,), m.how), [m.divide(w, total) for w in weights])]
+
+
 @kernels(laws.enclosure_of_softmax, "up to 24 keys, one by one and in random trees", 60)
 def _softmax(m: Machine) -> Results:
     how, wide, count = m.how, m.how.wide, m.random.choice([1, 2, 5, 24])
@@ -51,6 +60,7 @@ def _softmax(m: Machine) -> Results:
     total, whole = sums.total(weights, (0,), how), softmax.softmax(x, (0,), how)
     return [
         (whole, shares),
+        *_stepwise(m),
         (whole, [m.store(m.exp(wide.add(it, -logarithm))) for it in scores]),
         (elementwise.divide(weights, total, how), shares),
         (softmax.log_sum_exp(x, (0,), how), m.store(logarithm)),
