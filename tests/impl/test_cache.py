@@ -1,13 +1,16 @@
 """The disk cache of kernels."""
 
+import io
 import os
+import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import cellfold
-from cellfold.backend import cache
+from cellfold.backend import cache, native, progress
 
 
 def test_an_entry_is_made_once(tmp_path, monkeypatch):
@@ -60,12 +63,33 @@ def test_a_read_only_install_with_no_cache_runs_and_writes_nothing(tmp_path):
     assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")} == before
 
 
-def test_the_users_folder_and_variables_do_not_reach_the_compiler(tmp_path):
-    (tmp_path / ".numba_config.yaml").write_text("disable_jit: 1\n")
-    (tmp_path / "numba.py").write_text("raise SystemExit('a benchmark of the same name')\n")
-    theirs = {"NUMBA_DISABLE_JIT": "1", "PYTHONWARNINGS": "error"}
-    script = "from cellfold.backend.matmul import product; print(b'define' in product._run_numba())"
-    printed = subprocess.check_output(
-        [sys.executable, "-c", script], env={**os.environ, **theirs}, cwd=tmp_path, text=True
+def test_a_terminal_is_told_of_slow_compiling_and_left_as_it_was(monkeypatch):
+    class Stream(io.StringIO):
+        def isatty(self):
+            return self.is_terminal
+
+    def written(seconds_so_far, is_terminal=True):
+        stream = Stream()
+        stream.is_terminal = is_terminal
+        monkeypatch.setattr(progress, "_seconds", [seconds_so_far])
+        for name in ("stderr", "__stderr__"):
+            monkeypatch.setattr(sys, name, stream)
+        native._compile(SimpleNamespace(source=lambda: "define void @body(ptr %w) { ret void }"))
+        return stream.getvalue()
+
+    monkeypatch.setenv("TERM", "xterm")
+    assert re.fullmatch("\x1b7.*compiling kernel 2, .*\x1b8\x1b\\[K", written(1.0))
+    assert written(0.1) == written(1.0, is_terminal=False) == ""
+
+
+def test_the_users_folder_and_variables_do_not_reach_another_interpreter(tmp_path):
+    (tmp_path / "this.py").write_text("raise SystemExit('a script of the same name')\n")
+    script = (
+        "import subprocess; from cellfold.base.interpreter import *; "
+        "subprocess.run(python_command('this'), env=python_environment(), check=True); "
+        "print('PYTHONWARNINGS' in python_environment())"
     )
-    assert printed == "True\n"
+    theirs = {**os.environ, "PYTHONWARNINGS": "error"}
+    printed = subprocess.check_output([sys.executable, "-c", script], env=theirs, cwd=tmp_path)
+    assert printed.startswith(b"The Zen of Python")
+    assert printed.endswith(b"False\n")

@@ -14,7 +14,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from cellfold.backend import audit, cache, processor
+from cellfold.backend import audit, cache, processor, progress
 
 Kernel = Callable[[Any], None]
 """Takes the words as `bytes`, or as a ctypes array if the kernel writes to them."""
@@ -108,6 +108,7 @@ def _object_code(recipe: Recipe) -> bytes:
     return cache.remember(key, lambda: _compile(recipe))
 
 
+@progress.compiling()
 def _compile(recipe: Recipe) -> bytes:
     llvm, machine, source = _llvm(), _target_machine(), recipe.source()
     module, guard = map(

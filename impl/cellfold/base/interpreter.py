@@ -41,13 +41,13 @@ def python_command(module: str, *arguments: str) -> list[str]:
 
 
 def python_environment(**settings: str) -> dict[str, str]:
-    """This process's variables, less those that are meant for the user's own Python and Numba."""
-    names = [name for name in os.environ if name not in _DISTURBING and "NUMBA_" not in name]
+    """This process's variables, less those that are meant for the user's own Python."""
+    names = [name for name in os.environ if name not in _DISTURBING]
     return {name: os.environ[name] for name in names} | settings
 
 
 def _search_path() -> list[str]:
-    """`sys.path`, for any working folder. A user's `numba.py` must not stand in for the library."""
+    """`sys.path`, for any working folder. A user's `numpy.py` must not stand in for the library."""
     path = _absolute(*map(str, sys.path))
     script = getattr(sys.modules.get("__main__"), "__file__", None) or ""
     last = set(_absolute("", os.path.dirname(script))) - {_ROOT}

@@ -23,8 +23,8 @@ from cellfold_laws.verify.generated.trials import try_sample
 
 _COLOURS = {"proved": "green", "killed": "green", "tested": "cyan", "inconclusive": "yellow"}
 _TRUSTED = (
-    "Trusted: Python, Z3, CrossHair, cellfold's provers and their stand-ins, numba, LLVM, "
-    "NumPy's views and the matmul kernel's vectors."
+    "Trusted: Python, Z3, CrossHair, cellfold's provers and their stand-ins, LLVM, "
+    "NumPy's views, and the matmul kernel's translation and vectors."
 )
 
 

@@ -1,1 +1,1 @@
-"""The matmul kernel: Python source that the solvers prove and Numba compiles."""
+"""The matmul kernel: Python source that the solvers prove and LLVM compiles."""

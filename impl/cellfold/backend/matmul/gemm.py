@@ -1,4 +1,4 @@
-"""The matmul kernel. This one source is compiled by numba and run symbolically by Z3.
+"""The matmul kernel. This one source is compiled to LLVM IR and run symbolically by Z3.
 
 Lanes hold different cells, never different terms of one cell, and a block of terms starts from the
 sums that the block before it left in the output. So each cell is a left fold, whatever the tile.

@@ -1,21 +1,17 @@
 """Call the matmul kernel on arrays."""
 
 import functools
-import os
 import struct
-import subprocess
 import threading
 from typing import NamedTuple
 
 import numpy as np
 
 from cellfold.backend import cache, native
-from cellfold.base.errors import CellfoldError
-from cellfold.base.interpreter import python_command, python_environment
 from cellfold.plan.gemm_call import ShapeAndStrides, frame_words, plan_call
 from cellfold.plan.tiles import TILES, Tile, choose_tile
 
-_MODULES = ("gemm", "instructions", "lowering", "matrix", "packing", "specialise", "vector")
+_MODULES = ("gemm", "instructions", "lowering", "matrix", "packing", "vector")
 _SOURCES = ("plan/tiles.py", *(f"backend/matmul/{name}.py" for name in _MODULES))
 _SCRATCH_BYTES = max(tile.scratch_bytes for tiles in TILES.values() for tile in tiles)
 _CACHE_LINE = 64
@@ -38,24 +34,10 @@ class GemmRecipe(NamedTuple):
 
 @functools.cache
 def _generic() -> str:
-    """The IR that all variants share. It is kept in memory too, for when there is no disk cache."""
-    return cache.remember(cache.fingerprint(*_SOURCES), _run_numba).decode()
+    """The IR that all variants share."""
+    from cellfold.backend.matmul import gemm, lowering
 
-
-def _run_numba() -> bytes:
-    """Optimising is left until the variant is known."""
-    done = subprocess.run(
-        python_command("cellfold.backend.matmul.lowering"),
-        env=python_environment(NUMBA_OPT="0"),
-        cwd=os.path.dirname(__file__),  # Numba reads a `.numba_config.yaml` that lies there.
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-    )
-    if done.returncode != 0:
-        raise CellfoldError(
-            "matmul", f"the kernel did not compile:\n{done.stderr.decode(errors='replace')[-2000:]}"
-        )
-    return done.stdout
+    return lowering.lower(gemm.product)
 
 
 class _Scratch(threading.local):
