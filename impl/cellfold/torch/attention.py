@@ -103,6 +103,22 @@ def flash_attention(
     return laid_out_as(query, result), logsumexp(scores, [-1]).nan_to_num(math.nan, math.inf, 0)
 
 
+def flash_result(
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    attn_mask: MaybeTensor = None,
+    scale: float | None = None,
+) -> tuple[torch.Tensor, None]:
+    """The flash kernel with no dropout, for a compiled graph that reads only its first result."""
+    operands = map(widened, (query, key, value, attn_mask))
+    result = cf.attention(*operands, causal=is_causal, scale=scale, **_products()._asdict())
+    return adopt(result, query.dtype), None
+
+
 @kernel("_scaled_dot_product_flash_attention_for_cpu_backward")
 def flash_attention_backward(
     grad: torch.Tensor,

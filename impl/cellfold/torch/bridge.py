@@ -12,6 +12,8 @@ import cellfold as cf
 from cellfold.base import dtypes
 from cellfold.engine import settings
 from cellfold.tensor.tensor import Tensor, borrow
+from cellfold.tensor.traced import Traced
+from cellfold.torch.compiler.stand_in import StandIn
 from cellfold.torch.rules import accumulator
 
 MaybeTensor: TypeAlias = torch.Tensor | None
@@ -48,6 +50,8 @@ def one_thread() -> Iterator[None]:
 
 def borrowed(x: torch.Tensor) -> np.ndarray:
     """The memory of a CPU tensor. `x.numpy()` would forbid resizing `x` for ever after."""
+    if type(x) is StandIn:
+        return x.read()  # type: ignore[return-value]
     x = x.detach().resolve_neg()
     if x.dtype == torch.bfloat16:
         return np.asarray(np.from_dlpack(x.view(torch.int16)).view(dtypes.BFLOAT16))
@@ -113,6 +117,8 @@ def rows(x: torch.Tensor, axes: int = 1) -> Any:
 
 def adopt(result: Tensor, dtype: torch.dtype | None = None) -> torch.Tensor:
     """Give PyTorch the memory of a new result, which the caller holds alone and then lets go."""
+    if isinstance(result, Traced):
+        return StandIn.of(result).to(dtype)
     array = borrow("adopt", result)
     if array.dtype == dtypes.BFLOAT16:
         shared = torch.from_numpy(np.asarray(_Writable(array.view(np.int16)))).view(torch.bfloat16)

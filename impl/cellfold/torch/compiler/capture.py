@@ -1,0 +1,70 @@
+"""From the graph that Dynamo captures to ATen graphs, split up as the block would split them."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+from torch._C import DispatchKey
+from torch._dynamo.backends.common import aot_autograd
+from torch._functorch.partitioners import default_partition
+from torch.fx import GraphModule
+
+from cellfold.torch import composites
+from cellfold.torch.compiler.graphs import Compiled
+from cellfold.torch.compiler.options import Options, Prover
+
+aten = torch.ops.aten
+
+_RESPELLED = """
+    _upsample_bicubic2d_aa _upsample_bilinear2d_aa _upsample_lanczos2d_aa _upsample_nearest_exact1d
+    _upsample_nearest_exact2d _upsample_nearest_exact3d dropout gru hardshrink istft lstm
+    multi_margin_loss multilabel_margin_loss_forward one_hot rnn_relu rnn_tanh softshrink stft
+    upsample_bicubic2d upsample_bilinear2d upsample_linear1d upsample_nearest1d upsample_nearest2d
+    upsample_nearest3d upsample_trilinear3d
+"""
+"""While it traces, PyTorch has formulas of its own for these, with other bits or fewer checks."""
+
+
+# An operation that takes functions, as `cond` does, has no kernel for the key that restates calls.
+torch._ops._HIGHER_ORDER_OP_DEFAULT_FALLTHROUGH_DISPATCH_KEYS.append(composites._KEY)
+for _op in torch._ops._higher_order_ops.values():
+    _op.fallthrough(composites._KEY)
+
+
+def compiled(
+    module: GraphModule, examples: Sequence[Any], options: Options, prove: Prover
+) -> Callable[..., Any]:
+    compiler = functools.partial(Compiled, options, prove)
+    capture = aot_autograd(fw_compiler=compiler, partition_fn=_partition)
+    with composites.split_one_way(), _eager_formulas():
+        return capture(module, examples)  # type: ignore[no-any-return]
+
+
+@contextlib.contextmanager
+def _eager_formulas() -> Iterator[None]:
+    """Dynamo holds its lock, so nothing else compiles meanwhile."""
+    packets = [getattr(aten, name) for name in _RESPELLED.split()]
+    ops = [getattr(packet, overload) for packet in packets for overload in packet.overloads()]
+    keys = DispatchKey.Autograd, DispatchKey.CompositeImplicitAutograd
+    hidden = [
+        (op, key, op.py_kernels.pop(key)) for op in ops for key in keys if key in op.py_kernels
+    ]
+    for op in ops:
+        op._dispatch_cache.clear()
+    try:
+        yield
+    finally:
+        for op, key, kernel in hidden:
+            op.py_kernels[key] = kernel
+            op._dispatch_cache.clear()
+
+
+def _partition(joint: GraphModule, *args: Any, **options: Any) -> Any:
+    """The rule for attention's gradient reads neither of its results, so none is saved for it."""
+    backward = aten._scaled_dot_product_flash_attention_for_cpu_backward.default
+    for node in joint.graph.find_nodes(op="call_function", target=backward):
+        if node.args[6] == 0:  # With dropout it is not covered, and PyTorch's kernel runs.
+            node.args = (*node.args[:4], node.args[1], node.args[1], *node.args[6:])
+    return default_partition(joint, *args, **options)
