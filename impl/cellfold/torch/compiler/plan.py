@@ -48,7 +48,7 @@ class Plan:
             if node not in constants and self._can_trace(node):
                 self._traced.add(node)
         self._free = constants | {it for it in self._traced if is_view(_whole(it).target)}
-        rest = (node for node in nodes if node not in self._free)
+        rest = (node for node in nodes if node not in self._free and node.op != "get_attr")
         for traced, group in itertools.groupby(rest, self._traced.__contains__):
             run = list(group)
             if not (traced and self._add_program(run)):

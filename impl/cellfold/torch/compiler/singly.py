@@ -40,7 +40,7 @@ class Singly:
         self._options, self._block = options, mode._Interceptor(options.strict)
 
     def call(self, op: Any, args: Any, kwargs: Any) -> Any:
-        if isinstance(op, OpOverload):
+        if isinstance(op, OpOverload) and not mode._describe(op).composite:
             return self._block.__torch_dispatch__(op, (), args, kwargs)
         if isinstance(op, HigherOrderOperator):
             fused, strict, accumulator, *_ = self._options
@@ -60,7 +60,7 @@ class Singly:
         tensors = [x for x in examples if isinstance(x, torch.Tensor)]
         if not isinstance(op, OpOverload | HigherOrderOperator) and op not in _OURS:
             return op  # type: ignore[no-any-return]  # It works on sizes, or picks a result.
-        if is_view(op) and all(x.is_cpu and not x.is_complex() for x in tensors):
+        if op in _SIZES or (is_view(op) and all(x.is_cpu and not x.is_complex() for x in tensors)):
             return op  # type: ignore[no-any-return]
         orders = [None if is_view(op) else _order_of(x) for x in examples]
 
@@ -73,6 +73,7 @@ class Singly:
         return operation
 
 
+_SIZES = {aten.sym_size.int, aten.sym_stride.int, aten.sym_numel.default}
 _OURS = {attention.flash_result, *AS_WRITTEN.values()}
 
 
