@@ -6,6 +6,7 @@ The spec fixes them: another LAPACK may move a last digit here, and that would b
 function. `accuracy.py` measures the result.
 
 The correctly rounded functions sum Taylor series, and need only pieces of ln 2 and 1 / (2 pi).
+erfinv alone has a polynomial, which meets it at Chebyshev points.
 Given names of such functions, this searches every float32 for their rows of `hard_cases.py`.
 """
 
@@ -16,7 +17,7 @@ import mpmath
 import numpy as np
 
 import cellfold as cf
-from cellfold.ir.scalar import Scalar, rounded
+from cellfold.ir.scalar import Scalar, inverses, rounded
 from cellfold.ops.mapping import elementwise
 from cellfold_spec.elementary import correctly_rounded
 
@@ -61,9 +62,21 @@ def print_constants() -> None:
     print(f"_TURNS_PER_RADIAN = {tuple(pieces(1 / (2 * mpmath.pi), 28, 8))}")
 
 
+@mpmath.workprec(200)
+def print_erfinv(terms: int = 40) -> None:
+    def ratio(stretched: mpmath.mpf) -> mpmath.mpf:
+        x = mpmath.sqrt(-mpmath.expm1(4 - (stretched / 0.8 + 3.25) ** 2))
+        return mpmath.erfinv(x) / x
+
+    points = [mpmath.cospi(mpmath.mpf(2 * n + 1) / (2 * terms)) for n in range(terms)]
+    powers = mpmath.matrix([[point**n for n in range(terms)] for point in points])
+    print(f"_ERFINV = {tuple(map(float, mpmath.lu_solve(powers, list(map(ratio, points)))))}")
+
+
 def print_hard_cases(name: str) -> None:
     """Only a float64 that lies near the middle of two float32s can round to the wrong one."""
-    function, offsets, found = rounded.FUNCTIONS[name], np.arange(2**16, dtype=np.uint32), []
+    function = {**rounded.FUNCTIONS, "erfinv": inverses.ERFINV}[name]
+    offsets, found = np.arange(2**16, dtype=np.uint32), []
 
     def is_doubtful(x: Scalar) -> Scalar:
         wide = function.in_float64(x.astype("float64"))
@@ -99,3 +112,4 @@ if __name__ == "__main__":
     if not sys.argv[1:]:
         print_fits()
         print_constants()
+        print_erfinv()

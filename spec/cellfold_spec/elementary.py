@@ -1,12 +1,13 @@
 """Logarithms, exponentials, circular and hyperbolic functions, and powers.
 
 A function of one float32 is *correctly rounded*: it gives the float32 nearest to the true value, so
-its bits are a fact of mathematics. `pow` has too many arguments to check that, and is defined as a
-sequence of float64 operations. float16 and bfloat16 widen, and round once more at the end.
+its bits are a fact of mathematics. `pow` and `atan2` have too many arguments to check that, and are
+sequences of float64 operations. float16 and bfloat16 widen, and round once more at the end.
 """
 
 import functools
 import math
+import statistics
 from fractions import Fraction
 
 import numpy as np
@@ -19,13 +20,13 @@ from cellfold_spec.transcendental import in_float32, polynomial, ulps
 
 __all__ = ["cos", "exp2", "expm1", "log", "log1p", "log2", "pow", "sin"]
 
-ODD = ("sin", "tan", "asin", "atan", "sinh", "asinh", "atanh")
+ODD = ("sin", "tan", "asin", "atan", "sinh", "asinh", "atanh", "erfinv")
 EVEN = ("cos", "cosh")
 NAMES = ("log", "log2", "log10", "log1p", "exp2", "expm1", "acos", "acosh", *ODD, *EVEN)
-"""Each is NumPy's function of that name, whose zeros, infinities and NaNs are IEEE 754's."""
+"""All but erfinv are NumPy's functions of these names. Their special values are IEEE 754's."""
 
 TRUSTED = 2.0**-46
-"""How near NumPy's float64 functions are taken to be: 64 ulps, where they promise 4."""
+"""How near the float64 functions are taken to be: 64 ulps, where NumPy's promise 4."""
 
 
 def nearest(name: str, x: float) -> float:
@@ -39,10 +40,20 @@ def nearest(name: str, x: float) -> float:
         return float(FORMATS["float32"].round(-size if true < 0 else size))
 
 
+def _erfinv(x: Array) -> Array:
+    """A quantile of the normal distribution over sqrt(2), or near 0 the Maclaurin series."""
+    size, u = np.abs(x), x * math.sqrt(math.pi) / 2
+    result = np.where(size < 1, u + u * u * u * (1 / 3 + u * u * 7 / 30), x * np.inf)
+    far, quantile = (size > 2**-10) & (size < 1), statistics.NormalDist().inv_cdf
+    tails = np.fromiter(map(quantile, ((1 - size[far]) / 2).tolist()), float)
+    result[far] = np.copysign(tails / math.sqrt(2), x[far])
+    return np.where(size > 1, np.nan, result)
+
+
 @in_float32
 def correctly_rounded(x: Array, name: str) -> Array:
     """`nearest` of each element, which is asked only where float64 leaves a doubt."""
-    estimate = getattr(np, name)(x.astype(np.float64))
+    estimate = (_erfinv if name == "erfinv" else getattr(np, name))(x.astype(np.float64))
     result, other = (np.array(estimate * (1 + it), np.float32) for it in (-TRUSTED, TRUSTED))
     doubtful = np.abs(result) < np.abs(other)
     result[doubtful] = [nearest(name, it) for it in x[doubtful].tolist()]
@@ -96,6 +107,36 @@ def pow(a: Array, b: Array) -> Array:
         return np.where(ordinary, signed, in_c).astype(np.float32)
 
     return power(a)
+
+
+@in_float32
+def atan2(y: Array, x: Array) -> Array:
+    """The acute angle is the nearest of 0, pi / 4 and pi / 2, plus the series of atan of the rest.
+
+    C's `atan2` gives the result where a NaN, a zero or an infinity is met.
+    """
+    y, x = y.astype(np.float64), x.astype(np.float64)
+    a, b = np.abs(y), np.abs(x)
+    near = [a <= b * 0.4142, b <= a * 0.4142]
+    t = np.select(near, [a / b, -b / a], (a - b) / (a + b))
+    series = polynomial([(-1) ** k / (2 * k + 1) for k in range(1, 21)], t * t)
+    acute = np.select(near, [0, math.pi / 2], math.pi / 4) + (t + t * (t * t) * series)
+    ordinary, angle = np.isfinite(a + b) & (a * b > 0), np.where(x < 0, math.pi - acute, acute)
+    return np.where(ordinary, np.copysign(angle, y), np.arctan2(y, x)).astype(np.float32)
+
+
+@law
+def atan2_is_its_sequence(y: Array, x: Array, result: Array) -> bool:
+    """atan2 gives the bits of its fixed sequence of float64 operations, and C's special values."""
+    return same_bits(result, atan2(y, x))
+
+
+@law
+def atan2_error_is_bounded(y: Array, x: Array, result: Array) -> bool:
+    """The angle of a point of float32s is within 0.501 ulp of the true value."""
+    assume(y.dtype == np.float32 and y.size > 0 and bool((y == y).all() and (x == x).all()))
+    true = np.arctan2(y.astype(np.float64), x.astype(np.float64))
+    return bool((ulps(result, true) <= 0.501).all())
 
 
 @law

@@ -22,12 +22,44 @@ FAMILIES = {
     "gemma2": {**_SIZES, "sliding_window": 4, "attn_logit_softcapping": 5.0},
     "mixtral": {**_SIZES, **_EXPERTS, "sliding_window": 5},
 }
+_PLAIN = {name: size for name, size in _SIZES.items() if name != "head_dim"}
+_UNGROUPED = {**_PLAIN, "num_key_value_heads": 4}
+_ROUTED = {"num_experts_per_tok": 2, "moe_intermediate_size": 24}
+_LATENT = ["kv_lora_rank", "q_lora_rank", "qk_rope_head_dim", "qk_nope_head_dim", "v_head_dim"]
+MORE_FAMILIES = {
+    **{it: {**_SIZES, "sliding_window": 4} for it in ("qwen3", "gemma3_text", "mistral")},
+    **dict.fromkeys(["phi3", "olmo", "olmo2"], _PLAIN),
+    **dict.fromkeys(["gpt_neox", "falcon", "bloom"], _UNGROUPED),
+    "qwen3_moe": {**_SIZES, **_ROUTED, "num_experts": 4},
+    "gpt_oss": {**_SIZES, **_EXPERTS, "sliding_window": 4},
+    "llama4_text": {**_SIZES, "num_local_experts": 4, "intermediate_size_mlp": 72},
+    "deepseek_v3": {
+        **_UNGROUPED,
+        **_ROUTED,
+        **dict.fromkeys(_LATENT, 8),
+        **{"n_routed_experts": 8, "n_group": 2, "topk_group": 1, "first_k_dense_replace": 1},
+    },
+}
+_LINEAR = ["key_head_dim", "value_head_dim", "num_key_heads", "num_value_heads"]
+OF_TWO_FORMULAS = {
+    "mpt": {**_UNGROUPED, "max_seq_len": 64},
+    "mamba": {**_UNGROUPED, "state_size": 4},
+    "qwen3_next": {
+        **_SIZES,
+        **_ROUTED,
+        **{f"linear_{name}": 4 for name in _LINEAR},
+        **{"num_experts": 4, "shared_expert_intermediate_size": 24, "head_dim": 16},
+        "layer_types": ["linear_attention", "full_attention"],
+    },
+}
+"""Their own code computes something else with padding, or from a cache."""
 
 
 def build(family, dtype=torch.float32, **options):
     """Call it in a block, for weights that are the same on every machine."""
     tokens = {"pad_token_id": PAD, "bos_token_id": 1, "eos_token_id": None}
-    config = transformers.AutoConfig.for_model(family, **{**tokens, **FAMILIES[family], **options})
+    sizes = (FAMILIES | MORE_FAMILIES | OF_TWO_FORMULAS)[family]
+    config = transformers.AutoConfig.for_model(family, **{**tokens, **sizes, **options})
     config.decoder_start_token_id = 1
     kind = "Seq2Seq" if config.is_encoder_decoder else "Causal"
     torch.manual_seed(0)

@@ -29,6 +29,55 @@ def test_a_token_has_one_log_prob(family, attention, dtype):
         assert (models.in_one_pass(model, prompt, reply) - ways["alone"]).abs().max() < 1e-4
 
 
+def differing(model):
+    *_, ways = models.in_every_way(model)
+    return {way for way in ways if not torch.equal(ways[way], ways["alone"])}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("family", models.MORE_FAMILIES)
+def test_so_it_has_in_more_families(family, dtype):
+    with STRICT():
+        assert differing(models.build(family, dtype)) == set()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", models.MORE_FAMILIES | models.OF_TWO_FORMULAS)
+def test_they_have_pytorchs_gradients(family):
+    model, tokens = models.build(family), models.sentence(12).view(2, 6)
+
+    def gradients():
+        loss = model(input_ids=tokens, labels=tokens).loss
+        return torch.autograd.grad(loss, list(model.parameters()), allow_unused=True)
+
+    with STRICT():
+        ours = gradients()
+    torch.testing.assert_close(ours, gradients(), rtol=1e-3, atol=1e-5)
+
+
+@pytest.mark.slow
+def test_mpt_differs_only_by_counting_its_position_bias_from_the_last_key(monkeypatch):
+    with STRICT():
+        model = models.build("mpt")
+        assert differing(model) == {"sampled in a batch", "padded on the right"}
+        bias = model.transformer.build_mpt_alibi_tensor
+        monkeypatch.setattr(
+            model.transformer, "build_mpt_alibi_tensor", lambda *it, **more: bias(*it, **more) * 0
+        )
+        assert differing(model) == set()
+
+
+@pytest.mark.slow
+def test_mamba_differs_only_by_not_widening_one_weight_in_a_cached_step():
+    with STRICT():
+        model = models.build("mamba", torch.bfloat16)
+        assert differing(model) == {"sampled in a batch"}
+        for layer in model.backbone.layers:
+            layer.mixer.D.data = layer.mixer.D.data.float()
+        assert differing(model) == set()
+
+
 @pytest.mark.parametrize("family", ["llama", "gpt2", "t5"])
 def test_the_error_is_near_pytorchs_and_below_it_with_the_wide_accumulator(family):
     model, text = models.build(family), (models.sentence(20), models.sentence(30, 1))

@@ -96,6 +96,8 @@ F.binary_cross_entropy(t(5, 7).abs() / 2, t(5, 7).abs() / 2, t(7).detach())
 F.binary_cross_entropy_with_logits(t(5, 7), t(5, 7), t(7).detach(), pos_weight=t(7).detach())
 F.nll_loss(t(2, 4, 3, 5), torch.arange(30).view(2, 3, 5) % 4, t(4).detach(), ignore_index=1)
 {torch.tanh; torch.sigmoid; F.silu; F.gelu; torch.nn.GELU("tanh")}(t(5, 7) * 3)
+{torch.atan2(t(5, 7), t(7)); torch.erfinv(t(5, 7) / 2)}
+torch.linalg.solve_triangular(*(t(2, 5, 5).double() for _ in "ab"), upper={True; False})
 widely(lambda: {t(3, 70) @ t(70, 4); t(3, 70).sum(1); t(3, 70).softmax(1)})
 widely(lambda: {F.conv1d(t(2, 4, 19), t(6, 4, 3), t(6)); attend(*(t(2, 2, 9, 8) for _ in "qkv"))})
 """)

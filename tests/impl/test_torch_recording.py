@@ -151,12 +151,23 @@ def test_runs_that_take_other_paths_or_go_further_differ(recorded, diff):
 def test_a_file_cut_off_anywhere_is_compared_as_far_as_it_goes(recorded, diff, tmp_path):
     whole, cut = forward(recorded, network()), tmp_path / "cut"
     text = whole.read_text()
-    for length in range(text.index("\n"), len(text) - 1, 37):
+    for length in range(text.index("\n", text.index('op"')), len(text) - 1, 37):
         cut.write_text(text[:length])
         code, said = diff(whole, cut)
         assert (code, said[:11]) == (0, "SAME so far")
         assert f"{cut} is cut off" in said
     assert diff(cut, recorded(X.abs))[0] == 1
+
+
+def test_nothing_compared_is_not_the_same_bits(recorded, diff, tmp_path):
+    header, first, *_ = SAMPLE.read_text().splitlines(keepends=True)
+    for text in header, header + first[:30]:
+        (cut := tmp_path / "cut").write_text(text)
+        for code, said in diff(SAMPLE, cut), diff(cut, SAMPLE), diff(cut, cut):
+            assert code == 2
+            assert "is cut off before its first operation, so nothing was compared" in said
+    idle = recorded(lambda: None)
+    assert (diff(idle, idle)[0], diff(idle, SAMPLE)[0]) == (2, 1)
 
 
 def test_a_run_that_raises_leaves_a_cut_off_file_and_no_hook(tmp_path, diff):
@@ -191,6 +202,8 @@ def test_an_unreadable_file_exits_with_2(diff, tmp_path, change, why):
 def test_a_file_that_an_editor_saved_reads_the_same(diff, tmp_path):
     (tmp_path / "saved").write_text(SAMPLE.read_text().replace("\n", "\r\n\r\n"), "utf-8-sig")
     assert diff(SAMPLE, tmp_path / "saved") == diff(SAMPLE, SAMPLE)
+    (tmp_path / "cut").write_text(SAMPLE.read_text()[:-30] + "\n\n\n")
+    assert diff(SAMPLE, tmp_path / "cut")[1].startswith("SAME so far: 4 operations")
 
 
 def test_names_from_a_file_stay_text(diff, tmp_path):

@@ -6,12 +6,15 @@ import runpy
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 import cellfold as cf
 
 torch = pytest.importorskip("torch")
+
+from torch.nn.utils.rnn import pack_padded_sequence  # noqa: E402
 
 from cellfold.torch import reproducible  # noqa: E402
 
@@ -74,6 +77,54 @@ def test_an_initialiser_gives_pytorchs_samples_in_any_layout(name, shape):
         ours, by_columns = drawn(torch.empty(shape)), drawn(torch.empty(shape[::-1]).T)
     assert torch.equal(ours, by_columns)
     torch.testing.assert_close(ours, drawn(torch.empty(shape)))
+
+
+@pytest.mark.parametrize("kind", ["AdamW", "SGD"])
+def test_a_grad_scaler_skips_an_overflow_and_gives_each_form_the_same_bits(kind):
+    def trained(setting, **form):
+        weights = torch.nn.Parameter(torch.arange(40) / 7)
+        options = {"momentum": 0.9} if kind == "SGD" else {}
+        optimizer = getattr(torch.optim, kind)([weights], lr=0.1, **options, **form)
+        scaler = torch.amp.GradScaler("cpu", init_scale=3000.0, growth_interval=2)
+        with setting():
+            for factor in 1e38, 1, 0.3, 1e38, 0.7:
+                optimizer.zero_grad()
+                scaler.scale((weights.sin() * factor).sum()).backward()
+                scaler.step(optimizer)
+                scaler.update()
+        return torch.cat([weights.detach(), torch.tensor([scaler.get_scale()])])
+
+    ours = trained(STRICT)
+    assert torch.equal(ours, trained(STRICT, fused=True))
+    torch.testing.assert_close(ours, trained(torch.enable_grad))
+
+
+@pytest.mark.filterwarnings("ignore:LSTM with projections")
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("lengths", [None, [4] * 4, [4, 3, 3, 1]], ids=str)
+@pytest.mark.parametrize("options", [{"batch_first": True}, {"bias": False}, {"proj_size": 3}])
+def test_an_lstm_has_the_bits_of_pytorchs_own_steps(options, lengths, dtype, monkeypatch):
+    """Without oneDNN, the steps are operations that the block covers."""
+    model = torch.nn.LSTM(5, 7, 2, dropout=0.3, bidirectional=True, **options, dtype=dtype)
+    x = torch.randn(4, 4, 5, dtype=dtype, requires_grad=True)
+
+    def their_lstm(*arguments):
+        op = torch.ops.aten.lstm.data if lengths else torch.ops.aten.lstm.input
+        return op._op_dk(torch._C.DispatchKey.CompositeImplicitAutograd, *arguments)
+
+    def run():
+        torch.manual_seed(0)
+        result, state = model(pack_padded_sequence(x, lengths) if lengths else x)
+        result = result[0] if lengths else result
+        loss = sum(it.sin().sum() for it in (result, *state))
+        return [result, *state, *torch.autograd.grad(loss, [x, *model.parameters()])]
+
+    with STRICT():
+        ours = run()
+        monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
+        monkeypatch.setattr(torch.nn.modules.rnn, "_VF", SimpleNamespace(lstm=their_lstm))
+        theirs = run()
+    assert list(map(torch.equal, ours, theirs)) == [True] * len(ours)
 
 
 def test_a_generator_of_ones_own_is_the_only_one_drawn_from():

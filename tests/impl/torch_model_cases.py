@@ -2,8 +2,9 @@
 
 import torch
 from torch.nn import functional as F
+from torch.nn.utils.rnn import pack_padded_sequence
 
-from cellfold.ir.scalar.rounded import FUNCTIONS
+from cellfold.ops.transcendental import ROUNDED
 from impl.torch_cases import aten, changed, each_row, image, made, of_first, places, volume, w
 
 
@@ -79,15 +80,33 @@ def experts(row):
     return torch._grouped_mm(*operands, torch.tensor([1, 4], dtype=torch.int32))
 
 
+def solved(x):
+    a = w(x, 4, 4).float() + 3 * torch.eye(4)
+    return torch.linalg.solve_triangular(a, x.float(), upper=True)
+
+
+def remembered(x):
+    weights = w(x, 24, 35), w(x, 24, 6), w(x, 24), w(x, 24)
+    state = [x.new_zeros(1, len(x), 6)] * 2
+    return torch.lstm(x, state, weights, True, 1, 0, False, False, True)[0]
+
+
+def unscaled(x, y):
+    scale, found = torch.tensor(3.0), torch.tensor(1.0)
+    torch._amp_update_scale_(scale, torch.tensor(0, dtype=torch.int32), found, 1.7, 0.3, 2)
+    torch._amp_foreach_non_finite_check_and_unscale_([x], found, scale)
+
+
 ACTIVATIONS = "celu elu hardshrink hardsigmoid hardswish logsigmoid mish softplus softshrink"
 LOSSES = "binary_cross_entropy_with_logits huber_loss smooth_l1_loss soft_margin_loss"
 REPEATED = torch.arange(35) % 3
 
 MODELS = {
     # Functions
-    **{name: of_first(name) for name in FUNCTIONS if name != "tan"},
+    **{name: of_first(name) for name in ROUNDED if name != "tan"},
     **{name: trained(getattr(F, name)) for name in ACTIVATIONS.split()},
     "tan": lambda x, y: (x / 2).tan(),
+    "atan2": lambda x, y: x.atan2(y),
     "gates": trained(lambda x: F.glu(x, 1), lambda x: F.prelu(x, w(x, 4))),
     "logit": trained(lambda x: x.logit(0.1)),
     "any_power": lambda x, y: [x.abs() ** 0.3, 10_000 ** (x / 4), x.abs() ** y, x**5],
@@ -145,6 +164,9 @@ MODELS = {
         aten._euclidean_dist(x, y),
     ],
     "experts": lambda x, y: by_row(experts)(x),
+    "solve_triangular": trained(solved),
+    "packed": trained(by_row(lambda row: pack_padded_sequence(row.T, [9, 4, 4, 1]).data)),
+    "lstm": trained(remembered),
     # Losses
     "log_softmax": trained(lambda x: x.log_softmax(2), lambda x: x.log_softmax(1)),
     "cross_entropy": trained(
@@ -262,6 +284,7 @@ MODELS = {
         ),
     ),
     # Optimisers
+    "unscaled": changed(unscaled),
     "foreach": stepped(torch.optim.AdamW, foreach=True),
     "fused_adam": stepped(torch.optim.Adam, fused=True, amsgrad=True),
     "fused_adamw": stepped(torch.optim.AdamW, fused=True),

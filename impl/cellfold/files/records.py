@@ -77,7 +77,7 @@ class Reader:
             if self.whole:
                 raise self._fault(f"line {number} follows the end of the run")
             fields = _parsed(line)
-            if fields is None and not file.read(1):
+            if fields is None and not file.read(_LONGEST_HEADER).strip():
                 return  # The writer was stopped within its last line.
             if fields and "end" in fields:
                 if fields["end"] != self.count:

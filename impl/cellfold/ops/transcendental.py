@@ -9,7 +9,7 @@ from typing import Any
 
 from cellfold.base.errors import DTypeMismatch, InvalidArgument
 from cellfold.ir.expression import HALVES
-from cellfold.ir.scalar import Scalar, rounded, transcendental
+from cellfold.ir.scalar import Scalar, inverses, rounded, transcendental
 from cellfold.ir.scalar.operands import unify
 from cellfold.ops.mapping import elementwise
 from cellfold.ops.operation import operation
@@ -40,12 +40,20 @@ def _map(name: str, function: Callable[..., Scalar], *operands: Any) -> Tensor:
     return elementwise(name, _in_float32(name, function), *operands)
 
 
-_ROUNDED = {name: functools.partial(rounded.correctly_rounded, name) for name in rounded.FUNCTIONS}
+ROUNDED: dict[str, Callable[[Scalar], Scalar]] = {
+    **{name: functools.partial(rounded.correctly_rounded, name) for name in rounded.FUNCTIONS},
+    "erfinv": inverses.erfinv,
+}
 
 
 def correctly_rounded(name: str, t: Any) -> Tensor:
-    """Any of `rounded.FUNCTIONS`. Those with no public name are for `torch/`."""
-    return _map(name, _ROUNDED[name], t)
+    """Any of `ROUNDED`. Those with no public name are for `torch/`."""
+    return _map(name, ROUNDED[name], t)
+
+
+def atan2(y: Any, x: Any) -> Tensor:
+    """For `torch/`. The angle of the point (x, y) within 0.501 ulp, with C's special values."""
+    return _map("atan2", inverses.atan2, y, x)
 
 
 @operation

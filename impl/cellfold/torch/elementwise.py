@@ -14,9 +14,8 @@ import numpy as np
 import torch
 
 import cellfold as cf
-from cellfold.ir.scalar.rounded import FUNCTIONS
 from cellfold.ops.gradients import activation_grad
-from cellfold.ops.transcendental import correctly_rounded
+from cellfold.ops.transcendental import ROUNDED, atan2, correctly_rounded
 from cellfold.torch.bridge import HALVES, adopt, borrowed, in_memory_order, laid_out_as, rows, wide
 from cellfold.torch.rules import kernel, require, rewrite
 
@@ -34,7 +33,7 @@ def _cover(name: str, function: Callable[..., cf.Tensor]) -> None:
 
 for _name in ("exp", "tanh", "erf", "sigmoid", "silu", "gelu", "sqrt"):
     _cover(_name, getattr(cf, _name))
-for _name in FUNCTIONS:
+for _name in ROUNDED:
     _cover(_name, functools.partial(correctly_rounded, _name))
 
 
@@ -65,6 +64,11 @@ def power(x: Any, exponent: Any) -> torch.Tensor:
     else:
         result = math.prod([base] * int(abs(exponent)), start=torch.ones_like(base))
     return (result.reciprocal() if exponent < 0 else result).to(dtype)
+
+
+@kernel("atan2", makes_floats=True)
+def angle(y: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
+    return _of_both(atan2, y if x.is_floating_point() else _floats(y), x)
 
 
 for _name in ("fmod", "remainder", "floor_divide"):

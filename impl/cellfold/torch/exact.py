@@ -10,18 +10,18 @@ from collections.abc import Callable
 from typing import Any
 
 _MOVING = """
-    _chunk_cat _conj _local_scalar_dense _neg_view _reshape_alias _to_copy _unsafe_index
-    _unsafe_masked_index _unsafe_view _upsample_nearest_exact1d _upsample_nearest_exact2d
-    _upsample_nearest_exact3d alias as_strided as_strided_scatter block_diag cat channel_shuffle
-    clone complex constant_pad_nd contiguous copy detach diag_embed diagonal diagonal_backward
-    diagonal_scatter embedding expand flatten flip gather im2col index index_copy index_fill
-    index_select item lift_fresh lift_fresh_copy masked_fill masked_scatter masked_scatter_backward
-    masked_select narrow permute pixel_shuffle pixel_unshuffle reflection_pad1d reflection_pad2d
-    reflection_pad3d repeat replication_pad1d replication_pad2d replication_pad3d reshape resize
-    resize_as roll rot90 select select_backward select_scatter set slice slice_backward
-    slice_scatter split split_with_sizes squeeze stack t take transpose tril triu unbind unfold
-    unsafe_split unsafe_split_with_sizes unsqueeze upsample_nearest1d upsample_nearest2d
-    upsample_nearest3d view view_as_complex view_as_real
+    _chunk_cat _conj _local_scalar_dense _neg_view _pack_padded_sequence _reshape_alias _to_copy
+    _unsafe_index _unsafe_masked_index _unsafe_view _upsample_nearest_exact1d
+    _upsample_nearest_exact2d _upsample_nearest_exact3d alias as_strided as_strided_scatter
+    block_diag cat channel_shuffle clone complex constant_pad_nd contiguous copy detach diag_embed
+    diagonal diagonal_backward diagonal_scatter embedding expand flatten flip gather im2col index
+    index_copy index_fill index_select item lift_fresh lift_fresh_copy masked_fill masked_scatter
+    masked_scatter_backward masked_select narrow permute pixel_shuffle pixel_unshuffle
+    reflection_pad1d reflection_pad2d reflection_pad3d repeat replication_pad1d replication_pad2d
+    replication_pad3d reshape resize resize_as roll rot90 select select_backward select_scatter set
+    slice slice_backward slice_scatter split split_with_sizes squeeze stack t take transpose tril
+    triu unbind unfold unsafe_split unsafe_split_with_sizes unsqueeze upsample_nearest1d
+    upsample_nearest2d upsample_nearest3d view view_as_complex view_as_real
 """
 _COPIED_VIEWS = """
     alias_copy as_strided_copy diagonal_copy expand_copy narrow_copy permute_copy
@@ -43,7 +43,8 @@ _SELECTING = """
     threshold threshold_backward topk unique_consecutive where
 """
 _ROUNDING_ONCE = """
-    abs ceil copysign floor frac leaky_relu leaky_relu_backward mul neg nextafter reciprocal trunc
+    _amp_foreach_non_finite_check_and_unscale _amp_update_scale abs ceil copysign floor frac
+    leaky_relu leaky_relu_backward mul neg nextafter reciprocal trunc
 """
 
 ALWAYS = frozenset((_MOVING + _COPIED_VIEWS + _FILLING + _SELECTING + _ROUNDING_ONCE).split())

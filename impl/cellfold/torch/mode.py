@@ -25,23 +25,26 @@ from cellfold.torch import (
     exact,
     higher_order,
     indexed,
+    losses,
     norms,
     optimizers,
     origin,
     products,
     ranges,
     recording,
+    recurrent,
     reductions,
     resampling,
     rules,
     sampling,
+    sorting,
 )
 from cellfold.torch.bridge import one_thread, placement
 from cellfold.torch.choices import PINNED
 
 _FILL_THE_RULES = (
     *(attention, convolution, decompositions, elementwise, indexed, norms, optimizers, products),
-    *(complex_numbers, ranges, reductions, resampling, sampling),
+    *(complex_numbers, losses, ranges, recurrent, reductions, resampling, sampling, sorting),
 )
 _BACKWARD = torch.Tensor.backward, torch.autograd.backward, torch.autograd.grad
 

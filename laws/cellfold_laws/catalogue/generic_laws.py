@@ -153,7 +153,8 @@ def _register_sized(family: Sequence[Row]) -> None:
         "the public function down to the executor, but for checks of capacity; all sizes; "
         "every dtype; each option, though not in every combination; ranks {ranks}",
         ways_down.explore,
-        leaves="other combinations of options, other ranks, and calls with several sizes of 1",
+        leaves="other combinations of options, other ranks, calls with several sizes of 1, "
+        "and a transposed convolution's kernel sizes and strides",
         ranks=((3,), (1, 2, 4), (1, 2, 3, 4, 5, 6)),
     )
     over(

@@ -1,5 +1,6 @@
 """Explore, with Z3, each way from a row's public function down to the executor."""
 
+import functools
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -9,15 +10,22 @@ import numpy as np
 import cellfold as cf
 import cellfold_spec
 from cellfold.base import dtypes
+from cellfold.plan.assembly import plan_concat
 from cellfold_laws.catalogue.forms import Form, dtypes_of, each_option
 from cellfold_laws.catalogue.row import Row
 from cellfold_laws.generators.calls import lowest_rank
 from cellfold_laws.generators.sizes import Sizes, operands_of
 from cellfold_laws.obligations.common.outcomes import answer_of
-from cellfold_laws.obligations.joints.stand_ins import Hollow, down_to_the_executor, hollow_tensor
+from cellfold_laws.obligations.joints.stand_ins import (
+    Hollow,
+    down_to_the_executor,
+    hollow_tensor,
+    replaced,
+)
 from cellfold_laws.provers.claims import Result, describe
 from cellfold_laws.provers.symbolic import Path, Undecided
 from cellfold_laws.provers.ways import ways
+from cellfold_spec.law import assume
 from cellfold_spec.scale import is_small, no_size_is_special
 from cellfold_spec.shapes import Shape
 
@@ -90,11 +98,18 @@ def _judge(
     return None
 
 
+def _if_countable(plan: Any, parts: Sequence[Any], axis: int, capacity: int) -> Any:
+    """That a joined extent fits in 64 bits is a check of capacity too."""
+    assume(sum(part.shape[axis] for part in parts) < 2**63)
+    return plan(parts, axis, capacity)
+
+
 def explore(rows: Sequence[Row], seed: int, ranks: Sequence[int]) -> Result:
     """A form with one way needs no trial here: the laws of every operation sample that way."""
     subjects = [subject for row in rows for subject in _subjects(row, seed, ranks)]
     found = []
-    with down_to_the_executor(), cf.context(engine="inline", always_split=False):
+    joining = replaced((plan_concat, functools.partial(_if_countable, plan_concat)))
+    with down_to_the_executor(), joining, cf.context(engine="inline", always_split=False):
         for subject in subjects:
             try:
                 found.append(list(ways(subject.run_on_symbols)))

@@ -6,8 +6,13 @@ _ELEMENTS = "cellfold/ir/scalar/transcendental.py"
 _NORMALIZE = "cellfold/ops/normalize.py"
 _DOUBLES, _ROUNDED = "cellfold/ir/scalar/doubles.py", "cellfold/ir/scalar/rounded.py"
 _CORRECT = ("function_is_correctly_rounded",)
+_INVERSES = "cellfold/ir/scalar/inverses.py"
+_ANGLE = "atan2_is_its_sequence", "atan2_error_is_bounded"
 
 MUTANTS = [
+    Mutant("erfinv_of_one_is_nan", _INVERSES, "x == 1, math.inf", "x == 1, math.nan", _CORRECT),
+    Mutant("atan2_ignores_a_zeros_sign", _INVERSES, 'x.view("int32") < 0', "x < 0", _ANGLE),
+    Mutant("atan2_has_a_short_pi", _INVERSES, "math.pi - acute", "3.14159274 - acute", _ANGLE),
     Mutant("hard_cases_ignored", _ROUNDED, "x, HARD_CASES[name]", "x, {}", _CORRECT),
     Mutant(
         "huge_angles_lose_their_place",

@@ -10,7 +10,8 @@ from hypothesis import strategies
 import cellfold as cf
 from cellfold.ir.scalar import trace
 from cellfold.ir.scalar.hard_cases import HARD_CASES
-from cellfold.ops.transcendental import correctly_rounded
+from cellfold.ir.scalar.inverses import ERFINV_HARD_CASES
+from cellfold.ops.transcendental import atan2, correctly_rounded
 from cellfold_laws.obligations import Law, obligation, property_test
 from cellfold_laws.provers import expressions
 from cellfold_laws.provers.claims import Result
@@ -116,7 +117,9 @@ _STEPS = (1_000_003, 65_521, 1)
 
 def _floats(name: str, step: int) -> Iterator[np.ndarray]:
     """The float32s whose bits are a multiple of `step`, after the seams and the hard cases."""
-    hard = np.array(list(HARD_CASES.get(name, ())), np.uint32).view("f4")
+    hard = np.array(
+        list({**HARD_CASES, "erfinv": ERFINV_HARD_CASES}.get(name, ())), np.uint32
+    ).view("f4")
     notable = np.concatenate([_SEAMS, hard, np.ldexp(np.float32(1), np.arange(-149, 128))])
     yield np.concatenate([notable, -notable, np.array([-150, np.nan], "f4")])
     for start in range(0, 2**32, _CHUNK * step):
@@ -173,3 +176,26 @@ def _(draw: Draw) -> bool:
     a, b = _powers(draw)
     a, b = (x[(a > 0) & (b == b)] for x in (a, b))
     return elementary.pow_error_is_bounded(a, b, cf.pow(a, b).numpy())
+
+
+def _points(draw: Draw) -> tuple[np.ndarray, np.ndarray]:
+    """The pairs for `pow`, and points at every angle."""
+    random = np.random.default_rng(draw(strategies.integers(0, 2**32), "seed"))
+    y, x = np.concatenate([_powers(draw), random.normal(0, 1, (2, 1000)).astype("f4")], 1)
+    return y, x
+
+
+_POINTS = "compiled; float32; special values, random bits, and points at every angle"
+
+
+@property_test(elementary.atan2_is_its_sequence, _POINTS, cases=_CASES)
+def _(draw: Draw) -> bool:
+    y, x = _points(draw)
+    return elementary.atan2_is_its_sequence(y, x, atan2(y, x).numpy())
+
+
+@property_test(elementary.atan2_error_is_bounded, _POINTS, cases=_CASES)
+def _(draw: Draw) -> bool:
+    y, x = _points(draw)
+    y, x = (it[(y == y) & (x == x)] for it in (y, x))
+    return elementary.atan2_error_is_bounded(y, x, atan2(y, x).numpy())

@@ -7,7 +7,6 @@ from typing import Any
 from cellfold.base import dtypes
 from cellfold_laws.catalogue.row import Row
 from cellfold_laws.generators import program_calls, sized_calls, window_calls
-from cellfold_spec.scale import no_size_is_special
 
 _CONV = (
     "Folds over input channel, then the kernel in row-major order, in matmul's arithmetic; "
@@ -37,8 +36,6 @@ def _in_each_rank(
             shapes=window_calls.images(rank),
             sized=getattr(sized_calls, name) if name in own else window_calls.sized(name, rank),
             laws=[*laws, "window_cell"],
-            # A transposed convolution counts its folds by its sizes, so it needs plain integers.
-            exempt=[no_size_is_special] * ("transpose" in stem),
         )
         for rank, axes in {2: "", 1: "one axis", 3: "three axes"}.items()
         for name in [f"{stem}{rank}d"]
