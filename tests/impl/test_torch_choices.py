@@ -73,6 +73,14 @@ def test_the_first_of_tied_elements_comes_first_whatever_the_padding(padding, dt
         assert torch.sort(high, out=out()).indices[:50].tolist() == up
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.int8, torch.uint64, torch.bool], ids=str)
+def test_sort_has_pytorchs_stable_order_and_results_that_can_grow(dtype):
+    x = (ties(90, torch.int64) - 1).to(dtype).view(3, 30)
+    with reproducible(strict=True):
+        ours = torch.sort(x, descending=True, out=x[:1].sort())
+    assert list(map(torch.equal, ours, x.sort(stable=True, descending=True))) == [True, True]
+
+
 def test_topk_puts_nans_first_in_their_order():
     x = ties(300).masked_fill(ties(300) == 1, math.nan)
     with reproducible(strict=True):

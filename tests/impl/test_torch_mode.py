@@ -83,6 +83,8 @@ def known(name):
         lambda: X.bernoulli(),
         lambda: X.index_add(0, torch.tensor([40]), X[:1]),
         lambda: torch.nn.functional.cross_entropy(X, torch.full((40,), 300)),
+        lambda: torch.nn.functional.binary_cross_entropy(X.abs() + 2, X * 0),
+        lambda: X.to(torch.float8_e4m3fn).sort(),
         lambda: torch.nn.functional.avg_pool2d(X[None], 2, padding=2),
         lambda: torch.layer_norm(X, (7,)),
         lambda: torch.conv2d(X[None, None], X[None, None], stride=0),

@@ -32,7 +32,7 @@ def take(t: Any, indices: Any, axis: int | None = None) -> Tensor:
     A negative position counts from the end, and one outside the axis is refused.
     """
     name = "take"
-    x, at = operand(name, t), _indices(name, indices)
+    x, at = operand(name, t), indices_from(name, indices)
     if axis is None:
         x, axis = layout.reshaped(name, x, (count_of(x.shape),)), 0
     axis = integer(name, x.shape, "axis", axis)
@@ -51,7 +51,7 @@ def scatter_add(t: Any, axis: int, index: Any, source: Any) -> Tensor:
     position outside the axis is refused, and so is a negative one.
     """
     name = "scatter_add"
-    x, at, terms = operand(name, t), _indices(name, index), operand(name, source)
+    x, at, terms = operand(name, t), indices_from(name, index), operand(name, source)
     axis = integer(name, x.shape, "axis", axis)
     axis, positions, used = plan_scatter(x.shape, axis, at.shape, terms.shape)
     _require_integers(name, at)
@@ -83,7 +83,7 @@ def _from_the_start(position: Scalar, extent: Scalar) -> Scalar:
     return where((position < 0) & (position >= -extent), position + extent, position)
 
 
-def _indices(name: str, given: Any) -> Any:
+def indices_from(name: str, given: Any) -> Any:
     """An empty list has no dtype of its own."""
     empty = isinstance(given, list | tuple | range) and not given
     return np.empty(0, np.int64) if empty else operand(name, given)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from cellfold.base import dtypes
-from cellfold.base.arguments import integer, one_dtype
+from cellfold.base.arguments import integer, is_number, one_dtype
 from cellfold.base.errors import DTypeMismatch, InvalidArgument, ShapeMismatch
 from cellfold.ir.along_axis import Take
 from cellfold.ir.expression import HALVES
@@ -18,7 +18,7 @@ from cellfold.ir.scalar import Scalar, maximum, minimum, where
 from cellfold.ops import reductions
 from cellfold.ops.bind import bind, operand
 from cellfold.ops.elementwise import add, astype, divide, multiply, subtract
-from cellfold.ops.indexed import take
+from cellfold.ops.indexed import indices_from, take
 from cellfold.ops.layout import reshaped
 from cellfold.ops.mapping import elementwise
 from cellfold.ops.normalize import unrounded_mean
@@ -41,7 +41,8 @@ def mse_loss(
     t: Any, target: Any, *, reduction: str = "mean", accumulator: str | None = None
 ) -> Tensor:
     """`(t - target) * (t - target)`, where the two broadcast, reduced in row-major order."""
-    t, target = floats(_NAME, t), operand(_NAME, target)
+    t = floats(_NAME, t)
+    target = number(_NAME, target, t.dtype) if is_number(target) else operand(_NAME, target)
     one_dtype(_NAME, [t.dtype, target.dtype])
     return narrowed(reduced(squared(widened(t), widened(target)), reduction, accumulator), t)
 
@@ -112,7 +113,7 @@ def likelihood_grad(
 
 def _classes(t: Any, target: Any, weight: Any, ignored: Any) -> tuple[int, Any, np.ndarray]:
     """Check the call. This gives the axis of the classes, and two operands."""
-    target, axis = operand(_NAME, target), int(len(t.shape) > 1)
+    target, axis = indices_from(_NAME, target), int(len(t.shape) > 1)
     if not t.shape:
         raise InvalidArgument(_NAME, (), "it needs an axis of classes")
     if target.shape != (*t.shape[:axis], *t.shape[axis + 1 :]):

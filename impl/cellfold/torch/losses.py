@@ -98,6 +98,7 @@ def soft_margin_loss_backward(grad: Any, x: Any, target: Any, reduction: int) ->
 
 @kernel("binary_cross_entropy")
 def binary_cross_entropy(p: Any, target: Any, weight: Any = None, reduction: int = _MEAN) -> Any:
+    require(not ((p < 0) | (p > 1)).any(), "of what is no probability")
     return _loss(losses.binary_entropy, reduction, p, target, _or_one(weight))
 
 

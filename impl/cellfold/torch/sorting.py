@@ -14,6 +14,7 @@ Pair = tuple[torch.Tensor, torch.Tensor]
 def _orders(x: torch.Tensor, dim: int, k: int, out: dict[str, torch.Tensor]) -> bool:
     """Otherwise PyTorch has nothing to choose, or refuses the call."""
     valid = -x.ndim <= dim < x.ndim and x.numel() and 0 < k <= x.shape[dim]
+    valid = valid and (x.itemsize > 1 or not x.is_floating_point())
     return bool(valid) and [it.dtype for it in _given(out)] in ([], [x.dtype, torch.int64])
 
 
@@ -32,8 +33,11 @@ def _leading(x: torch.Tensor, k: int, dim: int, largest: bool) -> Pair:
 
 
 def _stored(results: Any, out: dict[str, torch.Tensor]) -> Any:
-    pairs = zip(_given(out), results, strict=False)
-    return tuple(given.resize_(it.shape).copy_(it) for given, it in pairs) or tuple(results)
+    """In PyTorch's own memory, which can grow when a result is used again as `out=`."""
+    if not out:
+        return tuple(it.clone() for it in results)
+    pairs = zip(_given(out), results, strict=True)
+    return tuple(given.resize_(it.shape).copy_(it) for given, it in pairs)
 
 
 @pins("sort")
@@ -62,5 +66,5 @@ def kthvalue(
 ) -> Any:
     if x.dtype == torch.bool or not _orders(x, dim, k, out):
         return op(x, k, dim, keepdim, **out)
-    lasts = (it.narrow(dim, k - 1, 1).clone() for it in _leading(x, k, dim, False))
+    lasts = (it.narrow(dim, k - 1, 1) for it in _leading(x, k, dim, False))
     return _stored([(it if keepdim else it.squeeze(dim)).contiguous() for it in lasts], out)
