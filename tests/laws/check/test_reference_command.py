@@ -357,10 +357,26 @@ def test_a_library_is_held_to_a_reference(cellfold, library, op):
 
 @pytest.mark.usefixtures("here")
 def test_a_finding_in_a_library_replays(cellfold, monkeypatch):
-    monkeypatch.setattr(torch_lib.Adapter, "kernel", lambda self, op: torch.relu)
+    monkeypatch.setattr(torch_lib.Adapter, "kernel", lambda self, op, threads: torch.relu)
     outcome = cellfold("check", "torch", "--op=gelu", "--dtype=bfloat16", "--fail-fast")
     assert cellfold("replay", outcome.report["findings"][0]["case"], "torch").code == 1
     assert cellfold("replay", outcome.report["findings"][0]["case"], "numpy").code == 2
+
+
+def test_onnxruntime_is_told_the_number_of_threads(monkeypatch):
+    """It reads none of the variables that other libraries do."""
+    onnxruntime = pytest.importorskip("onnxruntime")
+    from cellfold_laws.check.libraries.onnxruntime_lib import Adapter
+
+    session, told = onnxruntime.InferenceSession, []
+
+    def watched(model, options, providers):
+        told.append(options.intra_op_num_threads)
+        return session(model, options, providers)
+
+    monkeypatch.setattr(onnxruntime, "InferenceSession", watched)
+    Adapter().kernel("softmax", 3)(torch.ones(2, 2).numpy())
+    assert told == [3]
 
 
 def of_an_example(examples, name, kernel):

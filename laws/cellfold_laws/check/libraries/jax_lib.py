@@ -25,7 +25,7 @@ class Adapter(ArrayApi):
     def operations(self) -> tuple[str, ...]:
         return (*super().operations(), "matmul_grads", *KERNELS)
 
-    def kernel(self, op: str) -> Callable[..., Any]:
+    def kernel(self, op: str, threads: int | None) -> Callable[..., Any]:
         return KERNELS[op]  # type: ignore[no-any-return]
 
     def use(self, device: str) -> None:

@@ -26,8 +26,11 @@ class Library:
     def operations(self) -> tuple[str, ...]:
         return tuple(op for op in OPERATIONS if op == "chain" or hasattr(self, op))
 
-    def kernel(self, op: str) -> Callable[..., Any]:
-        """Its function for one of the operations in `REFERENCED`, if `operations` names any."""
+    def kernel(self, op: str, threads: int | None) -> Callable[..., Any]:
+        """Its function for one of the operations in `REFERENCED`, if `operations` names any.
+
+        `threads` is for a library that does not take their number from the environment.
+        """
         raise NotImplementedError(op)
 
     def use(self, device: str) -> None:

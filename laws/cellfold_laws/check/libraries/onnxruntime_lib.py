@@ -32,11 +32,11 @@ class Adapter(Library):
     def operations(self) -> tuple[str, ...]:
         return (*_PLAIN, *super().operations(), *KERNELS)
 
-    def kernel(self, op: str) -> Callable[..., Any]:
+    def kernel(self, op: str, threads: int | None) -> Callable[..., Any]:
         def run(*operands: Any) -> Any:
             if op == "scatter_add" and operands[0].dtype == np.float16:  # It says so only when run.
                 raise NotImplementedError("it has no kernel for this dtype")
-            return self._run(lambda *names: KERNELS[op](self.node, *names), operands, opset=23)
+            return self._run(lambda *names: KERNELS[op](self.node, *names), operands, 23, threads)
 
         return run
 
@@ -59,7 +59,7 @@ class Adapter(Library):
         build: Callable[..., Any],
         operands: Sequence[Any],
         opset: int,
-        threads: int | None = None,
+        threads: int | None,
     ) -> Any:
         self.nodes: list[Any] = []
         self.constants: list[Any] = []

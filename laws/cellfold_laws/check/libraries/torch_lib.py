@@ -32,7 +32,7 @@ class Adapter(Library):
     def operations(self) -> tuple[str, ...]:
         return (*super().operations(), *REFERENCED)
 
-    def kernel(self, op: str) -> Callable[..., Any]:
+    def kernel(self, op: str, threads: int | None) -> Callable[..., Any]:
         return _kernel(op)  # type: ignore[no-any-return]
 
     def use(self, device: str) -> None:

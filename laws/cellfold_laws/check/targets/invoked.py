@@ -70,7 +70,8 @@ class Invoked:
 def of_a_library(library: Library, arrays: str) -> Callable[..., list[Any]]:
     def invoke(call: KernelCall, operands: Sequence[Any], out: Any) -> list[Any]:
         assert call.invocation is not None
-        return results(library.kernel(call.invocation.op), call.invocation, operands, out, arrays)
+        kernel = library.kernel(call.invocation.op, call.threads)
+        return results(kernel, call.invocation, operands, out, arrays)
 
     return invoke
 
