@@ -16,6 +16,7 @@ from torch import overrides
 from torch._C._dynamo.eval_frame import set_eval_frame
 from torch._C._dynamo.guards import set_is_in_mode_without_ignore_compile_internals
 from torch._dynamo import eval_frame
+from torch._dynamo.variables import TorchInGraphFunctionVariable
 from torch.utils import _python_dispatch as modes
 
 from cellfold.torch import composites, mode
@@ -26,6 +27,16 @@ _AS_WRITTEN = torch._dynamo.config._make_closure_patcher(
     specialize_float=True, enable_dynamo_decompositions=False
 )
 """Dynamo would turn a float that changes into a tensor, and `addcmul` into a fused operation."""
+
+
+def _unless_as_written(handler: Any, *args: Any, **kwargs: Any) -> Any:
+    return handler(*args, **kwargs) if torch._dynamo.config.enable_dynamo_decompositions else None
+
+
+# Dynamo spells these out whatever that setting says.
+_handlers = TorchInGraphFunctionVariable._get_handlers()
+for _function in torch.addcdiv, torch._foreach_lerp_:
+    _handlers[_function] = functools.partial(_unless_as_written, _handlers[_function])
 
 
 def surround_calls_of(backend: Callable[..., Any]) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch._C import DispatchKey
+from torch._decomp.decompositions import upsample_compute_output_size
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.partitioners import default_partition
 from torch.fx import GraphModule
@@ -19,12 +20,12 @@ aten = torch.ops.aten
 
 _RESPELLED = """
     _upsample_bicubic2d_aa _upsample_bilinear2d_aa _upsample_lanczos2d_aa _upsample_nearest_exact1d
-    _upsample_nearest_exact2d _upsample_nearest_exact3d dropout gru hardshrink istft lstm
-    multi_margin_loss multilabel_margin_loss_forward one_hot rnn_relu rnn_tanh softshrink stft
-    upsample_bicubic2d upsample_bilinear2d upsample_linear1d upsample_nearest1d upsample_nearest2d
-    upsample_nearest3d upsample_trilinear3d
+    _upsample_nearest_exact2d _upsample_nearest_exact3d dropout gru hardshrink lstm
+    multi_margin_loss multilabel_margin_loss_forward rnn_relu rnn_tanh softshrink upsample_bicubic2d
+    upsample_bilinear2d upsample_linear1d upsample_nearest1d upsample_nearest2d upsample_nearest3d
+    upsample_trilinear3d
 """
-"""While it traces, PyTorch has formulas of its own for these, with other bits or fewer checks."""
+"""While it traces, PyTorch has formulas of its own for these, with other bits."""
 
 
 # An operation that takes functions, as `cond` does, has no kernel for the key that restates calls.
@@ -47,18 +48,24 @@ def _eager_formulas() -> Iterator[None]:
     """Dynamo holds its lock, so nothing else compiles meanwhile."""
     packets = [getattr(aten, name) for name in _RESPELLED.split()]
     ops = [getattr(packet, overload) for packet in packets for overload in packet.overloads()]
-    keys = DispatchKey.Autograd, DispatchKey.CompositeImplicitAutograd
-    hidden = [
-        (op, key, op.py_kernels.pop(key)) for op in ops for key in keys if key in op.py_kernels
-    ]
+    before = {op: dict(op.py_kernels) for op in ops}
     for op in ops:
+        for key in DispatchKey.Autograd, DispatchKey.CompositeImplicitAutograd:
+            if op.py_kernels.pop(key, None) and op._overloadname == "vec":
+                op.py_kernels[key] = functools.partial(_resized, op.overloadpacket.default)
         op._dispatch_cache.clear()
     try:
         yield
     finally:
-        for op, key, kernel in hidden:
-            op.py_kernels[key] = kernel
+        for op in ops:
+            op.py_kernels.update(before[op])
             op._dispatch_cache.clear()
+
+
+def _resized(op: Any, x: torch.Tensor, size: Any, *rest: Any) -> Any:
+    """As PyTorch's eager code splits an interpolation, but for symbolic sizes too."""
+    *corners, factors = rest
+    return op(x, upsample_compute_output_size(x.shape, size, factors), *corners, *(factors or ()))
 
 
 def _partition(joint: GraphModule, *args: Any, **options: Any) -> Any:

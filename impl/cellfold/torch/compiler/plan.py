@@ -31,7 +31,9 @@ class Plan:
 
     def __init__(self, module: GraphModule, sizes: Sizes, options: Options, prove: Prover) -> None:
         self._options, self._prove, self._singly = options, prove, Singly(options)
-        self._facts = {node: _fact(node.meta.get("val"), sizes) for node in module.graph.nodes}
+        self._facts: dict[Node, Any] = {}
+        for node in module.graph.nodes:
+            self._learn(node, sizes)
         self._tried: dict[Hashable, bool] = {}
         self._lowered: dict[Hashable, Lowered | None] = {}
         self._graph, self._made = Graph(), dict[Node, Any]()
@@ -61,12 +63,25 @@ class Plan:
             *(len(self.programs), len(set(map(id, self.programs))), len(self.singles)),
         )
 
+    def _learn(self, node: Any, sizes: Sizes) -> None:
+        """A tensor's layout or a number's value, or None if it is not known."""
+        example = node.meta.get("val")
+        if not isinstance(example, (int, *SYMBOLIC)):
+            self._facts[node] = Layout.of(example, sizes)
+        elif (operands := node.all_input_nodes) and all(map(self._is_number, operands)):
+            self._facts[node] = node.target(*map_arg(node.args, self._facts.__getitem__))
+        else:
+            self._facts[node] = known(example, sizes)
+
+    def _is_number(self, node: Node) -> bool:
+        return isinstance(self._facts[node], int | float)
+
     def _is_size(self, node: Node) -> bool:
-        return node.op == "call_function" and isinstance(self._facts[node], int)
+        return node.op == "call_function" and self._is_number(node)
 
     def _constants(self, calls: list[Node]) -> set[Node]:
         """What depends on no argument, and is covered and not random. Programs hold its values."""
-        values: dict[Node, Any] = {it: n for it, n in self._facts.items() if isinstance(n, int)}
+        values = {it: self._facts[it] for it in filter(self._is_number, self._facts)}
 
         def compute(node: Any) -> Any:
             args, kwargs = map_arg((node.args, node.kwargs), values.__getitem__)
@@ -87,7 +102,7 @@ class Plan:
             return False
         picks = [user for user in node.users if user.target is operator.getitem]
         outputs = [it for it in picks or [node] if it.meta.get("val") is not None]
-        inputs = [it for it in node.all_input_nodes if not isinstance(self._facts[it], int)]
+        inputs = [it for it in node.all_input_nodes if not self._is_number(it)]
         if not inputs or not outputs:
             return False
         if not all(isinstance(self._facts[it], Layout) for it in inputs + outputs):
@@ -103,7 +118,7 @@ class Plan:
         own, inputs, steps = set(nodes), dict[Node, None](), dict[Node, None]()
 
         def visit(node: Node) -> None:
-            if node in steps or isinstance(self._facts[node], int):
+            if node in steps or self._is_number(node):
                 return
             if node in own or node in self._free:
                 for operand in node.all_input_nodes:
@@ -122,8 +137,7 @@ class Plan:
         if (lowered := self._lowered[key]) is None:
             return False
         self.programs.append(lowered)
-        call = self._singly.call
-        function = caller(run, lowered, lambda *tensors: run.results(tensors, call))
+        function = caller(run, lowered, functools.partial(self._singly.run, run))
         results = self._graph.call_function(function, tuple(map(self._value, inputs)))
         for number, node in enumerate(outputs):
             self._made[node] = self._graph.call_function(operator.getitem, (results, number))
@@ -149,15 +163,6 @@ class Plan:
         if node not in self._made:
             self._add_single(node)
         return self._made[node]
-
-
-def _fact(example: Any, sizes: Sizes) -> Any:
-    """A tensor's layout or a size's value, or None if it is not known."""
-    return (
-        known(example, sizes)
-        if isinstance(example, (int, *SYMBOLIC))
-        else Layout.of(example, sizes)
-    )
 
 
 def _whole(node: Node) -> Any:

@@ -119,7 +119,10 @@ def caller(run: Run, lowered: Lowered, otherwise: Callable[..., Any]) -> Callabl
 
     A weight stays at its address, so the array that looks at that address is kept.
     """
-    promised = [(x.shape, x.strides if x.is_dense and all(x.shape) else None) for x in run.takes]
+    promised = [
+        (x.shape, x.strides, x.dtype, False) if x.is_dense and all(x.shape) else None
+        for x in run.takes
+    ]
     kept: list[tuple[int, Any]] = [(0, None)] * len(promised)
     layouts = [layout for _, layout in run.gives]
     own = {it.buffer for it in lowered.instructions if isinstance(it, Alloc)}
@@ -128,10 +131,12 @@ def caller(run: Run, lowered: Lowered, otherwise: Callable[..., Any]) -> Callabl
     def program(*tensors: torch.Tensor) -> Any:
         arrays = []
         for number, x in enumerate(tensors):
-            if (x.shape, x.stride()) == promised[number] and not x.is_neg():
+            if (x.shape, x.stride(), x.dtype, x.is_neg()) == promised[number]:
                 address, array = kept[number]
                 if address != (now := x.data_ptr()):
                     kept[number] = now, (array := array_at(now, run.takes[number]))
+            elif (x.shape, x.dtype) != (run.takes[number].shape, run.takes[number].dtype):
+                return otherwise(*tensors)  # The graph's types are only PyTorch's forecast.
             else:
                 array = np.ascontiguousarray(borrowed(x.permute(run.takes[number].order)))
             arrays.append(array)

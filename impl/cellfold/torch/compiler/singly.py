@@ -9,16 +9,18 @@ from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols
 
 from cellfold.torch import attention, mode
+from cellfold.torch.bridge import wide
 from cellfold.torch.compiler.layouts import Layout, in_order, memory_order
 from cellfold.torch.compiler.options import Options
-from cellfold.torch.compiler.tracing import is_view
+from cellfold.torch.compiler.runs import Run
+from cellfold.torch.compiler.tracing import RESHAPES, is_view
 
 aten = torch.ops.aten
 
 
 def _batch_norm(x: Any, weight: Any, bias: Any, mean: Any, variance: Any, *rest: Any) -> Any:
     running = mean.clone(), variance.clone()
-    return *aten._native_batch_norm_legit(x, weight, bias, *running, *rest), *running
+    return *aten._native_batch_norm_legit(x, weight, bias, *running, *rest), *map(wide, running)
 
 
 def _sampled(name: str) -> Callable[..., Any]:
@@ -51,6 +53,15 @@ class Singly:
             return op(*args, **kwargs)
         with self._block:
             return op(*args, **kwargs)
+
+    def run(self, run: Run, *tensors: torch.Tensor) -> list[torch.Tensor]:
+        """For a call that the run's program cannot take. Only the results are laid out."""
+
+        def call(op: Any, args: Any, kwargs: Any) -> Any:
+            return args[0].reshape(args[1]) if op in RESHAPES else self.call(op, args, kwargs)
+
+        orders = (layout.order for _, layout in run.gives)
+        return list(map(in_order, run.results(tensors, call), orders))
 
     def function(self, node: Node) -> Callable[..., Any]:
         """What to call in the node's place. Its results lie as the graph says that they do."""

@@ -12,13 +12,13 @@ from cellfold.torch.compiler.stand_in import StandIn, expect
 aten = torch.ops.aten
 
 _FILL_THE_TRANSLATIONS = (moves,)
-_RESHAPES = aten.view.default, aten._unsafe_view.default, aten._reshape_alias.default
+RESHAPES = aten.view.default, aten._unsafe_view.default, aten._reshape_alias.default
 _SPLITS = aten.unsafe_split.Tensor, aten.unsafe_split_with_sizes.default
 
 
 def is_view(op: Any) -> bool:
     """Of an ATen overload: whether its results are its first operand's memory, seen another way."""
-    return op in _RESHAPES or op in _SPLITS or getattr(op, "is_view", False)
+    return op in RESHAPES or op in _SPLITS or getattr(op, "is_view", False)
 
 
 class Tracer(TorchDispatchMode):  # type: ignore[misc]
@@ -72,7 +72,7 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
 def _view(func: Any, x: StandIn, *args: Any, **options: Any) -> Any:
     """A stand-in may lie otherwise than PyTorch's result would, so a reshape may have to copy."""
     expect(func is not aten.as_strided.default, "it names strides")
-    if func not in _RESHAPES:
+    if func not in RESHAPES:
         return x.viewed(func, *args, **options)
     try:
         return x.viewed(aten.view.default, args[0])
