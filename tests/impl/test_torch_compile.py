@@ -11,6 +11,7 @@ torch = pytest.importorskip("torch")
 
 from torch import nn  # noqa: E402
 from torch.nn import functional as F  # noqa: E402
+from torch.utils.checkpoint import checkpoint  # noqa: E402
 
 import cellfold as cf  # noqa: E402
 from cellfold.torch import NotReproducible, NotReproducibleWarning  # noqa: E402
@@ -228,3 +229,30 @@ def test_branches_and_shapes_that_depend_on_values_run_as_in_the_block():
     for x in X, -X:
         chosen = in_the_block(layer, x, W) * x[0, 0].sign()
         assert bits(run(x, W)) == bits(in_the_block(torch.sum, chosen[chosen > 0] * 3))
+
+
+def test_a_checkpoint_draws_the_same_samples_again():
+    def function(x):
+        return checkpoint(lambda x: F.dropout(x * 3) * x, x, use_reentrant=False)
+
+    operands = [X.clone().requires_grad_()]
+    expected = in_the_block(with_gradients, function, operands)
+    assert bits(with_gradients(compiled(function), operands)) == bits(expected)
+
+
+def test_a_ratio_of_symbolic_sizes_stays_a_python_number():
+    def function(x):
+        return x * (1 / len(x) ** 0.5)
+
+    assert bits(compiled(function, dynamic=True)(X)) == bits(function(X))
+
+
+def test_a_call_leaves_pytorch_as_it_was_even_if_it_fails():
+    def state():
+        keys = torch._C._dispatch_tls_local_include_set()
+        return str(keys), torch.backends.mha.get_fastpath_enabled(), torch.get_num_threads()
+
+    before = state()
+    with pytest.raises(NotReproducible):
+        compiled(lambda x: x.lgamma())(X)
+    assert state() == before

@@ -15,7 +15,7 @@ import torch
 from torch import overrides
 from torch._C._dynamo.eval_frame import set_eval_frame
 from torch._C._dynamo.guards import set_is_in_mode_without_ignore_compile_internals
-from torch._dynamo import eval_frame
+from torch._dynamo import eval_frame, trace_rules
 from torch._dynamo.variables import TorchInGraphFunctionVariable
 from torch.utils import _python_dispatch as modes
 
@@ -37,6 +37,9 @@ def _unless_as_written(handler: Any, *args: Any, **kwargs: Any) -> Any:
 _handlers = TorchInGraphFunctionVariable._get_handlers()
 for _function in torch.addcdiv, torch._foreach_lerp_:
     _handlers[_function] = functools.partial(_unless_as_written, _handlers[_function])
+
+
+trace_rules.add("cellfold")  # Dynamo does not look into cellfold's own code.
 
 
 def surround_calls_of(backend: Callable[..., Any]) -> None:
@@ -67,7 +70,6 @@ def _surrounded(function: Callable[..., Any], options: Options) -> Callable[...,
         finally:
             set_eval_frame(outer)
 
-    eval_frame.skip_code(call.__code__)  # type: ignore[attr-defined]
     call._torchdynamo_wrapper_id = id(call)  # type: ignore[attr-defined]
     return call
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch._ops import HigherOrderOperator, OpOverload
+from torch._prims.rng_prims import run_and_save_rng_state, run_with_rng_state
 from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols
 
@@ -44,6 +45,8 @@ class Singly:
     def call(self, op: Any, args: Any, kwargs: Any) -> Any:
         if isinstance(op, OpOverload) and not mode._describe(op).composite:
             return self._block.__torch_dispatch__(op, (), args, kwargs)
+        if op in (run_and_save_rng_state, run_with_rng_state):  # A checkpoint samples again.
+            return op(*map(self._covered, args), **kwargs)
         if isinstance(op, HigherOrderOperator):
             fused, strict, accumulator, *_ = self._options
             block = mode.reproducible(fused=fused, strict=strict, accumulator=accumulator)
@@ -53,6 +56,9 @@ class Singly:
             return op(*args, **kwargs)
         with self._block:
             return op(*args, **kwargs)
+
+    def _covered(self, op: Any) -> Any:
+        return (lambda *args, **kwargs: self.call(op, args, kwargs)) if callable(op) else op
 
     def run(self, run: Run, *tensors: torch.Tensor) -> list[torch.Tensor]:
         """For a call that the run's program cannot take. Only the results are laid out."""
