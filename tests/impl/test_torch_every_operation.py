@@ -64,6 +64,7 @@ def test_every_accepted_operation_has_a_case(monkeypatch):
         return describe(func)
 
     monkeypatch.setattr(mode, "_describe", recording)
+    monkeypatch.setattr(mode, "SHORTCUTS", {})
     for name in CASES:
         for grad in MODES:
             torch_rows.row_digests(name, operands(name, torch.float32)["random"], mode=grad)

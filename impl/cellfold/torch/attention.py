@@ -75,8 +75,10 @@ def attention(
     scale: float | None = None,
     enable_gqa: bool = False,
 ) -> torch.Tensor:
-    """The usual call under inference mode, spared the flash kernel's second result."""
-    require(query.ndim == 4 and query.shape[:-2] == key.shape[:-2] == value.shape[:-2])
+    """The usual call with no gradient, spared the flash kernel's second result."""
+    require(query.ndim == key.ndim == 4 and key.shape[:-2] == value.shape[:-2])
+    require(query.shape[0] == key.shape[0] and key.shape[1])
+    require(query.shape[1] % key.shape[1] == 0 if enable_gqa else query.shape[1] == key.shape[1])
     require(query.dtype == key.dtype == value.dtype and dropout_p == 0 and query.numel())
     if attn_mask is not None:
         require(not is_causal and attn_mask.dtype in (torch.bool, query.dtype))

@@ -53,9 +53,9 @@ def borrowed(x: torch.Tensor) -> np.ndarray:
     if type(x) is StandIn:
         return x.read()  # type: ignore[return-value]
     x = x.detach().resolve_neg()
-    if x.dtype == torch.bfloat16:
-        return np.asarray(np.from_dlpack(x.view(torch.int16)).view(dtypes.BFLOAT16))
-    return np.from_dlpack(x)
+    if x.dtype is torch.bfloat16:
+        return np.asarray(np.from_dlpack(_Exported(x.view(torch.int16))).view(dtypes.BFLOAT16))
+    return np.from_dlpack(_Exported(x))
 
 
 def wide(x: torch.Tensor) -> torch.Tensor:
@@ -63,11 +63,16 @@ def wide(x: torch.Tensor) -> torch.Tensor:
     return x.float() if x.dtype in HALVES else x
 
 
+def cast(x: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    """`x.to(dtype)`, which takes a microsecond to find that there is nothing to do."""
+    return x if x.dtype is dtype else x.to(dtype)
+
+
 def rounded(x: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
     """`x.to(dtype)`, which from float64 to half precision would round twice."""
     if x.dtype == torch.float64 and dtype in HALVES:
         return adopt(cf.astype(borrowed(x), str(dtype).removeprefix("torch.")))
-    return x.to(dtype)
+    return cast(x, dtype)
 
 
 def widened(x: MaybeTensor) -> Any:
@@ -80,7 +85,7 @@ def accumulator_for(extents: Iterable[int]) -> str | None:
 
 def summable(x: torch.Tensor, extents: Iterable[int] = ()) -> Any:
     """`widened` to the dtype of the total, for an operation that adds in its operands' dtype."""
-    return widened(x.double() if accumulator_for(extents) else x)
+    return borrowed(x.double() if accumulator_for(extents) else wide(x))
 
 
 def in_format_of(x: torch.Tensor, result: torch.Tensor) -> torch.Tensor:
@@ -94,7 +99,7 @@ def in_format_of(x: torch.Tensor, result: torch.Tensor) -> torch.Tensor:
 def laid_out_as(x: torch.Tensor, result: torch.Tensor) -> torch.Tensor:
     """With the dtype of `x`, and its strides if it has its shape: models `view` it."""
     if result.shape != x.shape or x.is_contiguous():
-        return result.to(x.dtype)
+        return cast(result, x.dtype)
     return torch.empty_like(x).copy_(result)
 
 
@@ -111,8 +116,8 @@ def in_memory_order(x: torch.Tensor) -> tuple[torch.Tensor, list[int]]:
 
 def rows(x: torch.Tensor, axes: int = 1) -> Any:
     """`widened`, as a matrix whose rows are the last axes. Its bands lie in row-major order."""
-    first = max(x.ndim - axes, 0)
-    return widened(x).reshape(math.prod(x.shape[:first]), math.prod(x.shape[first:]))
+    shape, first = tuple(x.shape), max(x.ndim - axes, 0)
+    return borrowed(wide(x)).reshape(math.prod(shape[:first]), math.prod(shape[first:]))
 
 
 def adopt(result: Tensor, dtype: torch.dtype | None = None) -> torch.Tensor:
@@ -121,15 +126,26 @@ def adopt(result: Tensor, dtype: torch.dtype | None = None) -> torch.Tensor:
         return StandIn.of(result).to(dtype)
     array = borrow("adopt", result)
     if array.dtype == dtypes.BFLOAT16:
-        shared = torch.from_numpy(np.asarray(_Writable(array.view(np.int16)))).view(torch.bfloat16)
+        shared = _shared(array.view(np.int16)).view(torch.bfloat16)
     else:
-        shared = torch.from_numpy(np.asarray(_Writable(array)))
-    return shared if dtype is None else shared.to(dtype)
+        shared = _shared(array)
+    return shared if dtype is None else cast(shared, dtype)
 
 
-class _Writable:
-    """Keeps an array alive, and offers its memory without the read-only flag."""
+def _shared(array: np.ndarray) -> torch.Tensor:
+    """PyTorch has no read-only tensors, and passes over that flag of DLPack's."""
+    if array.flags.c_contiguous:  # NumPy leaves the strides of axes of extent 0 or 1 to chance.
+        array = array.ravel().reshape(array.shape)
+    return torch._C._from_dlpack(array.__dlpack__(max_version=(1, 0)))
 
-    def __init__(self, array: np.ndarray) -> None:
-        self._array, interface = array, array.__array_interface__
-        self.__array_interface__ = {**interface, "data": (interface["data"][0], False)}
+
+class _Exported:
+    """Spares each operand the checks of `Tensor.__dlpack__`, which cost more than the export."""
+
+    __slots__ = ("_tensor",)
+
+    def __init__(self, x: torch.Tensor) -> None:
+        self._tensor = x
+
+    def __dlpack__(self, **_: Any) -> Any:
+        return torch._C._to_dlpack_versioned(self._tensor)

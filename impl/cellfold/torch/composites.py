@@ -17,10 +17,10 @@ from cellfold.torch.bridge import HALVES
 
 aten = torch.ops.aten
 
-_KEY_NAME = "TESTING_ONLY_GenericMode"  # the one key of this kind that PyTorch leaves unclaimed
-_KEY = torch._C._parse_dispatch_key(_KEY_NAME)
+KEY_NAME = "TESTING_ONLY_GenericMode"  # the one key of this kind that PyTorch leaves unclaimed
+_KEY = torch._C._parse_dispatch_key(KEY_NAME)
 _others, _kernels = torch.library.Library("_", "IMPL"), torch.library.Library("aten", "IMPL")
-_others.fallback(torch.library.fallthrough_kernel, _KEY_NAME)
+_others.fallback(torch.library.fallthrough_kernel, KEY_NAME)
 
 RESTATED: set[str] = set()
 
@@ -47,7 +47,7 @@ def _restates(*overloads: Any) -> Callable[[Callable[..., Any]], None]:
 
         for op in overloads:
             RESTATED.add(op.overloadpacket.__name__)
-            _kernels.impl(op, functools.partial(kernel, op), _KEY_NAME)
+            _kernels.impl(op, functools.partial(kernel, op), KEY_NAME)
 
     return register
 

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import warnings
 from collections.abc import Callable, Iterator
+from types import MethodWrapperType
 from typing import Any, NamedTuple
 
 import torch
@@ -41,6 +42,7 @@ from cellfold.torch import (
 )
 from cellfold.torch.bridge import one_thread, placement
 from cellfold.torch.choices import PINNED
+from cellfold.torch.shortcuts import SHORTCUTS, are_open, are_plain
 
 _FILL_THE_RULES = (
     *(attention, convolution, decompositions, elementwise, indexed, norms, optimizers, products),
@@ -72,14 +74,15 @@ def reproducible(
     if accumulator is not None and dtypes.name_of(accumulator) != "float64":
         why = f"accumulator is {accumulator!r}, not None or 'float64'"
         raise InvalidArgument("reproducible", (), why)
+    interceptor = _Interceptor(strict)
     profile, totals = rules.fused.set(fused), rules.accumulator.set(accumulator and "float64")
     try:
         with (
             placement(),
             one_thread(),
             composites.split_one_way(),
-            _AboveAutograd(),
-            _Interceptor(strict),
+            _AboveAutograd(interceptor),
+            interceptor,
             recording.above_the_block(),
         ):
             yield
@@ -89,14 +92,27 @@ def reproducible(
 
 
 class _AboveAutograd(TorchFunctionMode):  # type: ignore[misc]
-    """Runs the operations that take functions, before autograd would trace those into graphs.
+    """Takes shortcuts, and runs operations on functions before autograd would trace those.
 
     Encoder layers and multi-head attention also skip their fused kernels while any such mode is on.
     Unlike `torch.backends.mha.set_fastpath_enabled`, that leaves other threads alone.
     """
 
+    def __init__(self, interceptor: "_Interceptor") -> None:
+        super().__init__()
+        self._interceptor = interceptor
+
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if type(func) is MethodWrapperType:  # An attribute, such as `shape`, is read.
+            return func(*args)
         kwargs = kwargs or {}
+        if (
+            (shortcut := SHORTCUTS.get(func))
+            and are_open(self._interceptor)
+            and are_plain((*args, *kwargs.values()) if kwargs else args)
+            and (result := shortcut(func, args, kwargs)) is not NotImplemented
+        ):
+            return result
         if func in _BACKWARD:
             with self:  # a checkpoint runs its part of the model again in there
                 return redispatch_function(func, types, args, kwargs)

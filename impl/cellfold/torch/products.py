@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 import cellfold as cf
-from cellfold.torch.bridge import adopt, summable, wide
+from cellfold.torch.bridge import adopt, cast, summable, wide
 from cellfold.torch.rules import Declined, fused, kernel, require, rewrite
 
 
@@ -19,12 +19,12 @@ def _product(
     """`left @ right * alpha + bias * beta`. As in BLAS, a bias that `beta` zeroes is not read."""
     require(right.dtype == left.dtype and (bias is None or bias.dtype == left.dtype))
     total = cf.matmul(summable(left), summable(right), fused=fused.get())
-    result = adopt(total, torch.promote_types(left.dtype, torch.float32))
+    result = adopt(total, torch.float64 if left.dtype is torch.float64 else torch.float32)
     if alpha != 1:
         result *= alpha
     if bias is not None and beta != 0:
         result += bias if beta == 1 else wide(bias) * beta
-    return result.to(left.dtype)
+    return cast(result, left.dtype)
 
 
 @kernel("matmul")

@@ -43,7 +43,7 @@ def _count(x: torch.Tensor, dims: Dims) -> int:
 def _reduce(
     fold: Any, x: torch.Tensor, dims: Dims = None, keepdim: bool = False, *, dtype: Any = None
 ) -> torch.Tensor:
-    x = x.to(dtype or x.dtype)
+    x = x.to(dtype) if dtype else x
     return rounded(unrounded(fold, x, dims, keepdim), x.dtype)
 
 
