@@ -30,6 +30,17 @@ ARGUMENTS = {
     ),
     "__getitem__": lambda x: [(x, (..., slice(1))), (x, x > 0), (x, [0, 0])],
     "addmm": lambda x: [(x[0, 0, 0, :3], x[0, 0], x[0, 0].T), (x[0, 0], x[0, 0], x[0, 0].T)],
+    "batch_norm": lambda x: [
+        (x, x[0, :, 0, 0], x[0, :, 0, 1].abs(), *rest)
+        for rest in [(), (x[1, :, 0, 0], x[1, :, 0, 1]), (x[0, 0, 0],), (None, None, False, 0.1, 0)]
+    ],
+    "conv2d": lambda x: [
+        (x, x[..., :2], x[0, 0, :2, 0], (1, 2), (1, 0), (1, 1), 1),
+        (x, x[:, :2, :1, :1], None, (1, 1), (0, 0), (1, 1), 2),
+        (x, x, None, (1, 1), "valid", (1, 1), 1),
+        (x, x, None, (1, 1), (-1, 0), (1, 1), 1),
+        (x[0], x),
+    ],
     "dropout": lambda x: [(x, 0.5, False), (x, 0.5, True)],
     "layer_norm": lambda x: [(x, (8,)), (x, (8,), x[0, 0, 0], x[0, 0, 1]), (x, (7,))],
     "linear": lambda x: [(x, x[0, 0]), (x, x[0, 0], x[0, 0, :, 0]), (x, x[0, 0].double()), (x, x)],
@@ -125,7 +136,7 @@ def test_calls_make_the_trip_unless_nothing_else_would_act(setting, trips, monke
     monkeypatch.setattr(mode, "_describe", lambda op: seen.add(op.__name__) or describe(op))
     with setting(), reproducible(strict=True):
         functional.silu(functional.linear(x, x) + 1)
-    assert {"add.Tensor", "silu.default"} <= seen if trips else not seen
+    assert "silu.default" in seen if trips else not seen
 
 
 def test_a_result_can_join_a_graph_later():

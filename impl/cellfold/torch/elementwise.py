@@ -27,8 +27,10 @@ def _floats(x: torch.Tensor) -> torch.Tensor:
 def _cover(name: str, function: Callable[..., cf.Tensor]) -> None:
     @kernel(name, makes_floats=name not in ("silu", "gelu"))
     def rule(x: torch.Tensor, **options: Any) -> torch.Tensor:
-        x, back = in_memory_order(_floats(x))
-        return adopt(function(rows(x), **options), x.dtype).view(x.shape).permute(back)
+        x = _floats(x)
+        x, back = (x, None) if x.is_contiguous() else in_memory_order(x)
+        result = adopt(function(rows(x), **options), x.dtype).view((*x.shape,))
+        return result if back is None else result.permute(back)
 
 
 for _name in ("exp", "tanh", "erf", "sigmoid", "silu", "gelu", "sqrt"):

@@ -48,6 +48,7 @@ _FILL_THE_RULES = (
     *(attention, convolution, decompositions, elementwise, indexed, norms, optimizers, products),
     *(complex_numbers, losses, ranges, recurrent, reductions, resampling, sampling, sorting),
 )
+_CAST, _PROMOTION = torch.ops.aten.to.dtype, torch.ops.aten.promote_types.default
 _BACKWARD = torch.Tensor.backward, torch.autograd.backward, torch.autograd.grad
 
 
@@ -186,7 +187,11 @@ class _Interceptor(TorchDispatchMode):  # type: ignore[misc]
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if dispatch.unwraps_itself(types):
             return NotImplemented
+        if func is _CAST and args[1:] == (args[0].dtype,) and not kwargs:
+            return args[0]  # Most casts in rules are such, and need not be split up.
         kwargs = kwargs or {}
+        if func is _PROMOTION:
+            return func(*args, **kwargs)
         if isinstance(func, HigherOrderOperator):
             self._report(f"higher_order.{func.name()}", "", _tensors(args))
             return func(*args, **kwargs)

@@ -54,14 +54,12 @@ _FOREIGN_KEYS = ~_bits(
 
 
 def are_open(interceptor: object) -> bool:
-    """Whether the block's dispatch mode is all that would act on a call of this thread's."""
+    """Whether this thread keeps no gradient, and has no mode on but the block's."""
     return (
         not torch.is_grad_enabled()
         and _C._len_torch_dispatch_stack() == 1
         and _C._get_dispatch_stack_at(0) is interceptor
         and not _C._len_torch_function_stack()
-        and not _C._dispatch_tls_local_include_set().raw_repr() & _FOREIGN_KEYS
-        and not _C._is_any_autocast_enabled()
         and forward_ad._current_level < 0
     )
 
@@ -85,9 +83,9 @@ def _named(names: str) -> list[Any]:
     return [getattr(it, name) for name in names.split() for it in homes if hasattr(it, name)]
 
 
-def _exact(names: str, when: Callable[..., bool] | None = None) -> None:
+def _exact(names: str, when: Callable[[Any, dict[str, Any]], bool] | None = None) -> None:
     def shortcut(func: Any, args: Any, options: dict[str, Any]) -> Any:
-        if when and not when(*args, **options):
+        if when and not when(args, options):
             return NotImplemented
         with _C._DisableTorchDispatch():
             return func(*args, **options)
@@ -95,11 +93,11 @@ def _exact(names: str, when: Callable[..., bool] | None = None) -> None:
     SHORTCUTS.update(dict.fromkeys(filter(callable, _named(names)), shortcut))
 
 
-def _has_no_option(*operands: Any, **options: Any) -> bool:
+def _has_no_option(operands: Any, options: dict[str, Any]) -> bool:
     return len(operands) == 2 and not options
 
 
-def _needs_no_promoting(*operands: Any, **options: Any) -> bool:
+def _needs_no_promoting(operands: Any, options: dict[str, Any]) -> bool:
     """See `choices.promote_first`."""
     if len(operands) != 2 or options or type(operands[0]) not in _TENSORS:
         return False
@@ -112,8 +110,8 @@ _exact("cat clone contiguous float masked_fill stack to type_as")
 _exact("hardtanh neg relu relu6")
 _exact("add add_ sub", _has_no_option)
 _exact("div mul mul_", _needs_no_promoting)
-_exact("dropout", lambda *_, training=True, **__: not training)
-_exact("pad", lambda *_, mode=None, **__: mode == "constant")
+_exact("dropout", lambda _, options: options.get("training") is False)
+_exact("pad", lambda _, options: options.get("mode") == "constant")
 
 
 def _covered(*functions: Any) -> Callable[[Callable[..., Any]], None]:
@@ -121,10 +119,12 @@ def _covered(*functions: Any) -> Callable[[Callable[..., Any]], None]:
 
     def register(rule: Callable[..., Any]) -> None:
         def shortcut(func: Any, args: Any, options: dict[str, Any]) -> Any:
+            transformed = _C._dispatch_tls_local_include_set().raw_repr() & _FOREIGN_KEYS
+            if transformed or _C._is_any_autocast_enabled():  # They would see nothing of a rule.
+                return NotImplemented
             try:
-                require(args[0].is_floating_point())
                 with _C._ExcludeDispatchKeyGuard(_DOWN_TO_PYTHON):
-                    return rule(*args, **options)
+                    return rule(*args, **options) if args[0].is_floating_point() else NotImplemented
             except Exception:  # Nothing has been written, and the long way names the cause.
                 return NotImplemented
 
@@ -194,6 +194,21 @@ def _addmm(bias: Tensor, left: Tensor, right: Tensor, /) -> Any:
 def _layer_norm(x: Tensor, shape: Any, /, weight: Any, bias: Any, eps: float) -> Any:
     require(type(eps) is float)
     return _run("layer_norm", x, shape, weight, bias, eps)
+
+
+@_covered(functional.batch_norm)
+def _batch_norm(x: Tensor, *running: Tensor, weight: Any, bias: Any, **options: Any) -> Any:
+    require(options["training"] is False and options["eps"] > 0 and x.numel())
+    require(all(it is None or it.dtype is x.dtype for it in (*running, weight, bias)))
+    return _run("native_batch_norm", x, weight, bias, *running, False, 0.0, options["eps"])[0]
+
+
+@_covered(functional.conv2d)
+def _convolution(x: Tensor, weight: Tensor, bias: Any, *rest: Any) -> Any:
+    """As the module calls it, with pairs of integers."""
+    stride, padding, dilation, groups = rest
+    require(x.ndim == 4 and all(type(n) is int for n in (*stride, *padding, *dilation, groups)))
+    return _run("convolution", x, weight, bias, stride, padding, dilation, False, (0, 0), groups)
 
 
 @_covered(functional.scaled_dot_product_attention)
