@@ -10,10 +10,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from cellfold_spec.cells import indices
+from cellfold_spec.shapes import Index, Shape
 from cellfold_spec.tensor_programs import (
     NOTHING,
     Fault,
     Literal,
+    MapReduce,
     Operand,
     Operation,
     Position,
@@ -80,7 +82,23 @@ class Compute:
     operation: Operation
 
 
-Instruction = Alloc | Free | Init | Check | Write | Copy | Compute
+@dataclass(frozen=True)
+class Blocks:
+    """For each index of the grid, each map_reduce stores the cells whose loops start with it.
+
+    The scratch buffers are new for each index, so nothing passes through them to the next.
+    """
+
+    grid: Shape
+    scratch: tuple[Alloc, ...]
+    body: tuple[Compute, ...]
+
+    @property
+    def out(self) -> Operand:
+        return self.body[-1].out
+
+
+Instruction = Alloc | Free | Init | Check | Write | Copy | Compute | Blocks
 
 
 class BufferProgram(NamedTuple):
@@ -93,7 +111,7 @@ class BufferProgram(NamedTuple):
         store = Store({it.name: row for it, row in zip(self.parameters, inputs, strict=True)})
         read_only = set(store.rows)
         for instruction in self.instructions:
-            changes = isinstance(instruction, Free | Write | Copy | Compute)
+            changes = isinstance(instruction, Free | Write | Copy | Compute | Blocks)
             if changes and instruction.out.name in read_only:  # type: ignore[union-attr]
                 raise Fault("an input or a literal is overwritten")
             _execute(store, instruction)
@@ -121,6 +139,23 @@ def _execute(store: Store, instruction: Instruction) -> None:
         case Compute(out, operation):
             for at, word in cells(store, out.shape, operation):
                 store.write(out, at, word)
+        case Blocks(grid, scratch, body):
+            for index in indices(grid):
+                for made in scratch:
+                    _execute(store, made)
+                for line in body:
+                    _compute_part(store, line, grid, index)
+                for made in scratch:
+                    del store.rows[made.name]
+
+
+def _compute_part(store: Store, line: Compute, grid: Shape, index: Index) -> None:
+    fold = line.operation
+    if not isinstance(fold, MapReduce) or fold.loops[: len(grid)] != grid:
+        raise Fault("a line of a block does not start with the grid's loops")
+    for rest in indices(fold.loops[len(grid) :]):
+        point = (*index, *rest)
+        store.write(line.out, tuple(fold.out_map(point)), fold.fold(store, point))
 
 
 def _create(store: Store, name: str, row: list[Word]) -> None:

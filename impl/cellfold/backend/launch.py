@@ -22,8 +22,26 @@ from cellfold.plan.views import View
 _SMALL_STEP = 48
 """A step of more nodes than this is worth no unrolling."""
 
-Launch = tuple[native.Kernel, bytes]
-"""A kernel, and its words after the operands' addresses."""
+_CHAINS, _MOST_LANES = 4, 64
+"""A window is folded in this many registers at once, as each must wait for its own last term."""
+
+SCRATCH = -1
+"""In place of an operand's number: memory that the launches of one plan have to themselves."""
+
+
+class Launch(NamedTuple):
+    """A kernel's words are some addresses, each an operand's plus an offset, and then its own."""
+
+    kernel: native.Kernel
+    addresses: tuple[tuple[int, int], ...]
+    words: bytes
+    scratch: int = 0
+    """How many bytes of `SCRATCH` it needs."""
+
+    def on(self, *operands: int, scratch: int) -> "Launch":
+        """The launch with its operands numbered anew."""
+        addresses = tuple((operands[number], offset) for number, offset in self.addresses)
+        return self._replace(addresses=addresses, scratch=scratch)
 
 
 class LoopRecipe(NamedTuple):
@@ -75,12 +93,13 @@ def run(
     dtypes: Sequence[str],
     arrays: Sequence[np.ndarray],
 ) -> None:
+    """For a plan whose every launch takes all the operands in order, and no scratch."""
     if [x.itemsize for x in arrays] != [WIDTHS[dtype] // 8 for dtype in dtypes]:
         raise TypeError(f"items of {[x.itemsize for x in arrays]} bytes are not of {dtypes}")
     if arrays[0].size:
         addresses = native.pack([*map(native.address, arrays)])
-        for kernel, words in plan(what, tuple(View(0, x.shape, x.strides) for x in arrays)):
-            kernel(addresses + words)
+        for it in plan(what, tuple(View(0, x.shape, x.strides) for x in arrays)):
+            it.kernel(addresses + it.words)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -117,16 +136,19 @@ def _folding(fold: Fold, views: Sequence[View], rank: int, scans: bool) -> list[
     launches = []
     for offsets, (*outer, inner) in fold_nests(axes[:rank], len(views)):
         in_registers = folds_in_registers(inner, terms[-1])
-        accesses, _ = vectors_for(fold.steps, dtypes, inner, alone="strided")
+        vectors = vectors_for(fold.steps, dtypes, inner, alone="strided")
         if scans and not any(inner.strides):
-            accesses, _ = Vectors.strided(len(views), SHORT)
+            vectors = Vectors.strided(len(views), SHORT)
+        elif vectors.masked and in_registers and small and inner.extent > 2 * vectors.lanes:
+            vectors = vectors._replace(lanes=min(_CHAINS * vectors.lanes, _MOST_LANES))
+        accesses = vectors.accesses
         grouped = tuple(
             number
             for number, dtype in enumerate(fold.elements)
             if in_registers and small and dtype != "bool" and accesses[1 + number] == "strided"
             if terms[-1].extent == 1 or terms[-1].strides[1 + number] == WIDTHS[dtype] // 8
         )
-        variant = general[:-1], general[-1], Vectors(accesses, SHORT), in_registers, grouped, scans
+        variant = general[:-1], general[-1], vectors, in_registers, grouped, scans
         words = [inner.extent, *inner.strides, terms[-1].extent, *terms[-1].strides, *fold.initial]
         words += [word for own in constants for word in own]
         tables = outer, terms[:-1] if in_registers else terms
@@ -152,10 +174,11 @@ def vectors_for(
     for number, stride in enumerate(inner.strides if any(inner.strides) else ()):
         adjacent = stride == WIDTHS[dtypes[number]] // 8
         accesses[number] = "adjacent" if adjacent else "strided" if stride else "repeated"
-    register = 512 if processor.instruction_set() == "avx512" else 256
+    register = 512 if (chosen := processor.instruction_set()) == "avx512" else 256
     widest = max(WIDTHS[node.dtype] for expression in expressions for node in expression.nodes)
-    lanes = SHORT if "strided" in accesses else max(SHORT, register // widest)
-    return Vectors(tuple(accesses), lanes)
+    if "strided" in accesses:
+        return Vectors(tuple(accesses), SHORT)
+    return Vectors(tuple(accesses), max(SHORT, register // widest), masked=chosen != "simd128")
 
 
 def launch(
@@ -175,4 +198,5 @@ def launch(
     first = len(views) + len(words) + len(tables)
     words += [first + sum(map(len, tables[:number])) for number in range(len(tables))]
     words += [word for table in tables for word in table]
-    return native.kernel(LoopRecipe(nest, variant)), native.pack(words)
+    addresses = tuple((number, 0) for number in range(len(views)))
+    return Launch(native.kernel(LoopRecipe(nest, variant)), addresses, native.pack(words))

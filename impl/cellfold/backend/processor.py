@@ -73,3 +73,10 @@ def mode_source(triple: str) -> str:
     if architecture in ("aarch64", "arm64"):
         return _ARM
     raise CellfoldError("compile", f"kernels run on x86-64 and 64-bit Arm, not on {architecture}")
+
+
+def pause_source(triple: str) -> tuple[str, str]:
+    """LLVM IR that declares, and that runs, the hint that a thread is waiting in a loop."""
+    if triple.startswith("x86_64"):
+        return "declare void @llvm.x86.sse2.pause()", "call void @llvm.x86.sse2.pause()"
+    return "declare void @llvm.aarch64.hint(i32)", "call void @llvm.aarch64.hint(i32 1)"

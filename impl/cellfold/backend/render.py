@@ -38,7 +38,7 @@ class _Renderer:
             case loops.Locate(position, dtype, address, last):
                 self.integers[position] = writer.index(dtype, integer(address), integer(last))
             case loops.Load(target, dtype, lanes, at, raw):
-                value = writer.load(dtype, lanes, at.access, *map(integer, (at.address, at.stride)))
+                value = writer.load(dtype, lanes, at.access, *self.place(at, lanes))
                 self.assign(target, value._replace(raw=raw))
             case loops.LoadGroup(targets, dtype, lanes, at):
                 place = map(integer, (at.address, at.stride))
@@ -56,7 +56,12 @@ class _Renderer:
                 result = elements.evaluate(expression, inputs)
                 self.assign(target, result if raw else elements.canonical(result))
             case loops.Store(source, at):
-                writer.store(self.vector(source), at.access, *map(integer, (at.address, at.stride)))
+                value = self.vector(source)
+                writer.store(value, at.access, *self.place(at, value.lanes))
+
+    def place(self, at: loops.Place, lanes: int) -> tuple[str, str, Register | None]:
+        mask = None if at.count is None else self.writer.first_lanes(self.integer(at.count), lanes)
+        return self.integer(at.address), self.integer(at.stride), mask
 
     def integer(self, value: loops.Integer) -> str:
         match value:

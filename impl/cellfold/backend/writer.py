@@ -26,6 +26,10 @@ class Register(NamedTuple):
         return f"{self.type} {self.name}"
 
 
+Mask = Register | None
+"""The lanes that touch memory, if not all do."""
+
+
 def element_type(dtype: str) -> str:
     return {"bool": "i1", "float32": "float", "float64": "double"}.get(dtype, f"i{WIDTHS[dtype]}")
 
@@ -143,9 +147,21 @@ class Writer:
         self._branch(more, body, carry)
         self.do(f"{done}:")
 
-    def load(self, dtype: str, lanes: int, access: str, address: str, stride: str) -> Register:
+    def first_lanes(self, count: str, lanes: int) -> Register:
+        """The mask of the first `count` lanes, which are fewer than all."""
+        bits = self.let(f"sub i64 {self.let(f'shl i64 1, {count}')}, 1")
+        bits = bits if lanes == 64 else self.let(f"trunc i64 {bits} to i{lanes}")
+        return Register(self.let(f"bitcast i{lanes} {bits} to <{lanes} x i1>"), "bool", lanes)
+
+    def load(
+        self, dtype: str, lanes: int, access: str, address: str, stride: str, mask: Mask = None
+    ) -> Register:
         stored = "uint8" if dtype == "bool" else dtype
-        if access == "adjacent":
+        if mask:
+            zeros = Register("zeroinitializer", stored, lanes)
+            operands = f"ptr {self._pointer(address)}", "i32 1", str(mask), str(zeros)
+            value = zeros._replace(name=self.let(self._masked("load", zeros, operands)))
+        elif access == "adjacent":
             value = self.read(stored, lanes, address)
         elif access == "repeated":
             value = self.shuffle([self.read(stored, 1, address)], [0] * lanes)
@@ -191,23 +207,36 @@ class Writer:
         name = self.let(f"load {vector_type(dtype, lanes)}, ptr {self._pointer(address)}, align 1")
         return Register(name, dtype, lanes)
 
-    def store(self, value: Register, access: str, address: str, stride: str) -> None:
+    def store(
+        self, value: Register, access: str, address: str, stride: str, mask: Mask = None
+    ) -> None:
         if value.dtype == "bool":
             name = self.let(f"zext {value} to {vector_type('uint8', value.lanes)}")
             value = Register(name, "uint8", value.lanes)
-        if access == "adjacent":
+        if mask:
+            operands = str(value), f"ptr {self._pointer(address)}", "i32 1", str(mask)
+            self.do(self._masked("store", value, operands))
+        elif access == "adjacent":
             self.do(f"store {value}, ptr {self._pointer(address)}, align 1")
-            return
-        for lane in range(value.lanes):
-            item = self.let(f"extractelement {value}, i32 {lane}")
-            pointer = self._pointer(self.moved(address, lane, stride))
-            self.do(f"store {element_type(value.dtype)} {item}, ptr {pointer}, align 1")
+        else:
+            for lane in range(value.lanes):
+                item = self.let(f"extractelement {value}, i32 {lane}")
+                pointer = self._pointer(self.moved(address, lane, stride))
+                self.do(f"store {element_type(value.dtype)} {item}, ptr {pointer}, align 1")
 
     def shuffle(self, sources: Sequence[Register], order: Sequence[int]) -> Register:
         """Pick lanes from one or two vectors."""
         mask = f"<{len(order)} x i32> <{', '.join(f'i32 {lane}' for lane in order)}>"
         name = self.let(f"shufflevector {sources[0]}, {sources[-1]}, {mask}")
         return Register(name, sources[0].dtype, len(order))
+
+    def _masked(self, move: str, like: Register, operands: Sequence[str]) -> str:
+        kind = f"{'i' if element_type(like.dtype)[0] == 'i' else 'f'}{WIDTHS[like.dtype]}"
+        returns = like.type if move == "load" else "void"
+        name = f"{returns} @llvm.masked.{move}.v{like.lanes}{kind}.p0"
+        types = ", ".join(operand.rpartition(" ")[0] for operand in operands)
+        self._declarations.add(f"declare {name}({types})")
+        return f"call {name}({', '.join(operands)})"
 
     def _pointer(self, address: str) -> str:
         return self.let(f"inttoptr i64 {address} to ptr")

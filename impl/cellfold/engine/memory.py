@@ -8,6 +8,7 @@ import collections
 import contextlib
 import ctypes
 import functools
+import math
 import mmap
 import os
 import sys
@@ -20,6 +21,7 @@ import numpy as np
 from cellfold.backend.native import address
 from cellfold.engine.descriptors import Descriptor, keep_for_ever, plug_standard_streams
 from cellfold.engine.loans import Loan
+from cellfold.plan.blocks import CACHE_LINE
 
 POOLED_BYTES = 2**28
 """Freed blocks keep their pages up to this total, as touching a new page costs more than an add."""
@@ -46,6 +48,12 @@ def machine_bytes() -> int:
 def capacity(dtype: np.dtype) -> int:
     """The most elements that one tensor may have."""
     return machine_bytes() // dtype.itemsize
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """An array that starts on a cache line, so that no vector of a row need lie across two."""
+    room = np.empty(math.prod(shape) * dtype.itemsize + CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, room, -address(room) % CACHE_LINE)
 
 
 class Arena:

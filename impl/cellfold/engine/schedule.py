@@ -13,7 +13,7 @@ from cellfold.engine import memory, settings
 from cellfold.engine.calls import Task, run_task
 
 # What handing work out costs, in seconds. These only have to be right within a factor of two.
-_THREAD_CALL = 1.5e-4
+_THREAD_CALL = 3e-5
 _PROCESS_CALL = 1e-3
 _POOL_START = 0.4
 _COPY_BYTE = 2e-10
@@ -36,11 +36,16 @@ class Route(NamedTuple):
     def parallel(self) -> bool:
         return bool(self.engine != "inline")
 
+    @property
+    def local(self) -> bool:
+        """Whether its workers are threads of this process."""
+        return self.engine in ("inline", "threads")
+
     def empty(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
         """Room for a result, where this route's workers can write it."""
         if self.engine == "processes":
             return memory.shared_empty(shape, dtype)
-        return np.empty(shape, dtype)
+        return memory.aligned_empty(shape, dtype)
 
     def run(self, tasks: Sequence[Task]) -> None:
         if self.engine == "inline" or not tasks:
@@ -86,11 +91,14 @@ def choose(workers: int, seconds: float, inputs: Iterable[np.ndarray] = ()) -> R
     confined = engine == "inline" or (engine == "processes" and _is_daemon())
     if confined or not (always_split or _pays(engine, workers, seconds, inputs)):
         return Route("inline", 1, pieces)
-    # Smaller tasks keep workers level: when one is delayed, or when a tree's leaves, a power of
-    # two, do not divide among them.
-    uneven = workers.bit_count() > 1 or seconds > workers * _LONG_SHARE
-    level = workers * (4 if uneven else 1)
-    return Route(engine, workers, max(pieces, level, 2))
+    return Route(engine, workers, max(pieces, tasks_for(workers, seconds), 2))
+
+
+def tasks_for(workers: int, seconds: float) -> int:
+    """Smaller tasks keep workers level: when one is delayed, or when a tree's leaves, a power of
+    two, do not divide among them."""
+    uneven = workers.bit_count() > 1 or (workers > 1 and seconds > workers * _LONG_SHARE)
+    return workers * (4 if uneven else 1)
 
 
 def _pays(engine: Any, workers: int, seconds: float, inputs: Iterable[np.ndarray]) -> bool:
@@ -101,7 +109,7 @@ def _pays(engine: Any, workers: int, seconds: float, inputs: Iterable[np.ndarray
         return seconds * (1 - 1 / workers) / 2 > _CLUSTER_CALL + sent * _CLUSTER_BYTE
     saving = seconds * (1 - 1 / min(workers, settings.usable_cores())) / 2
     if engine == "threads":
-        return saving > _THREAD_CALL / 2
+        return saving > 0
     if saving <= _PROCESS_CALL / 2:
         return False
     copied = sum(compact(x).nbytes for x in inputs if not memory.is_shared(x))

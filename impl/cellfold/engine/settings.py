@@ -16,9 +16,14 @@ MAX_WORKERS = 1024
 
 class Settings(NamedTuple):
     workers: int | None = None
-    engine: Any = "processes"
+    engine: Any = "threads"
     always_split: bool = False
     errors: str = "raise"
+
+    @property
+    def local(self) -> bool:
+        """Whether all work stays with this process's threads."""
+        return self.engine in ("inline", "threads")
 
 
 class _Local(threading.local):
@@ -42,7 +47,7 @@ def context(
     """Change how operations run in this thread. What is not named stays as it is.
 
     workers: how many to use, whatever the tensors' own counts.
-    engine: "processes", "threads", "inline", or a `distributed.Client`.
+    engine: "threads", "processes", "inline", or a `distributed.Client`.
     always_split: hand work out even when that costs more than it saves.
     errors: "raise", or "sticky" to get failed tensors back.
     """

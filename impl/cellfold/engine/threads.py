@@ -8,9 +8,10 @@ turn up: it waits only for those that are at work.
 import _thread
 import collections
 import contextlib
+import functools
 import os
 import queue
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from cellfold.engine.calls import Task, run_task
 
@@ -48,7 +49,7 @@ class _Work:
 class _Helpers:
     def __init__(self) -> None:
         self.count = 0
-        self.offers: queue.SimpleQueue[tuple[_Work, _thread.LockType]] = queue.SimpleQueue()
+        self.offers: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
 
     def hire(self, wanted: int) -> int:
         """How many there are to be had. None can start at exit, or beyond the system's limit."""
@@ -60,7 +61,7 @@ class _Helpers:
 
     def _serve(self) -> None:
         while True:
-            _Work.help(*self.offers.get())
+            self.offers.get()()
 
 
 _helpers = _Helpers()
@@ -70,7 +71,7 @@ def run(tasks: Sequence[Task], workers: int) -> None:
     work = _Work(tasks, _helpers.hire(min(workers, len(tasks)) - 1))
     try:
         for seat in work.seats:
-            _helpers.offers.put((work, seat))
+            _helpers.offers.put(functools.partial(work.help, seat))
         work.do()
         work.end()
     except BaseException:
@@ -78,6 +79,13 @@ def run(tasks: Sequence[Task], workers: int) -> None:
         raise
     if work.errors:
         raise work.errors[0]
+
+
+def offer(jobs: Sequence[Callable[[], None]], helpers: int) -> None:
+    """Jobs that nobody waits for. No more are left waiting than there are helpers to take them."""
+    free = _helpers.hire(helpers) - _helpers.offers.qsize()
+    for job in jobs[: max(free, 0)]:
+        _helpers.offers.put(job)
 
 
 def _forget_helpers() -> None:

@@ -2,29 +2,28 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
-from cellfold.backend import launch
-from cellfold.base import dtypes
-from cellfold.base.bits import compact
+from cellfold.backend import launch, processor
+from cellfold.backend.launch_windows import pitch_of, window_launches
+from cellfold.backend.matmul.launches import Product, product_launches
 from cellfold.engine import costs, memory
 from cellfold.engine.calls import Call
 from cellfold.execute.job import Inputs, Out, start
-from cellfold.execute.products import matmul_step, product_step
+from cellfold.execute.products import deal_product, multiply_into
 from cellfold.execute.strided import Loop, Step, Strided
 from cellfold.execute.windows import Layout
-from cellfold.ir.expression import Fold
+from cellfold.ir.expression import WIDTHS, Fold
 from cellfold.ir.map_reduce import MapReduce, initial_totals
 from cellfold.ir.operations import Type
-from cellfold.ir.products import spellings, sum_of_products
+from cellfold.ir.products import profile_of
 from cellfold.ir.scalar import inline, trace
-from cellfold.ir.scalar.tracing import conversion
-from cellfold.plan.affine import Index, counters, offset_of
+from cellfold.plan.affine import Index, IndexMap, counters, offset_of
 from cellfold.plan.build import even_split
 from cellfold.plan.loops import Axis, coalesce
-from cellfold.plan.shapes import MAX_RANK, count_of, require_fit
+from cellfold.plan.products import is_matrix_product
+from cellfold.plan.shapes import count_of, require_fit
 from cellfold.plan.straighten import Straight, simplify, straighten
 from cellfold.plan.views import View
 
@@ -33,29 +32,60 @@ from cellfold.plan.views import View
 def fold_step(operation: MapReduce, result: Type, layouts: tuple[Layout, ...]) -> Step:
     if 0 in operation.extents:
         return _no_terms(operation.fold, result)
-    fused = (
-        spellings(result.dtype).get(operation.fold) if _may_multiply(operation, result) else None
-    )
-    if fused is not None and result.dtype in dtypes.HALVES:
-        wide = replace(operation, fold=sum_of_products(dtypes.FLOAT32, fused))
-        return functools.partial(_in_float32, wide, result)
-    if fused is not None and (step := matmul_step(operation, result, layouts, fused)):
-        return step
-    strides = (Layout.dense(*result).strides, *(layout.strides for layout in layouts))
-    offsets = list(map(offset_of, (operation.out_map, *operation.maps), strides))
-    walk = straighten(operation.extents, len(operation.loops), offsets)
-    if walk.strided and fused is not None and len(walk.extents) <= MAX_RANK:
-        return product_step(walk, result, fused)
+    walk = walk_of(operation, (Layout.dense(*result), *layouts))
     if walk.strided and (layouts or not operation.reduction):
-        return _strided(operation, result, layouts, walk)
+        loop, seconds = loop_of(operation, walk), seconds_of(operation)
+        dealer = (
+            functools.partial(deal_product, operation) if loop.plan is product_launches else None
+        )
+        return Strided(result, layouts, seconds, [loop], dealer)
     dense = tuple(Layout.dense(layout.shape, layout.dtype) for layout in layouts)
     if dense != layouts:
         return functools.partial(_on_dense_copies, fold_step(operation, result, dense))
     return _indexed(operation.fold, result, walk)
 
 
-def _may_multiply(operation: MapReduce, result: Type) -> bool:
-    return bool(operation.reduction) and len(operation.maps) == 2 and result.dtype in dtypes.NUMBERS
+def walk_of(operation: MapReduce, layouts: Sequence[Layout]) -> Straight:
+    """The offsets in bytes of the output and the inputs, which have these layouts."""
+    maps, strides = (operation.out_map, *operation.maps), (it.strides for it in layouts)
+    return straighten(operation.extents, len(operation.loops), list(map(offset_of, maps, strides)))
+
+
+def loop_of(operation: MapReduce, walk: Straight, kept: int = 0) -> Loop:
+    """For a walk with no division. Its first loops are `kept`, and the others merged."""
+    count, fold = len(walk.offsets), operation.fold
+    axes = tuple(map(Axis, walk.extents, zip(*map(walk.strides, range(count)), strict=True)))
+    others = () if 0 < kept == walk.outer else coalesce(axes[kept : walk.outer], count)
+    cells = axes[:kept] + others
+    terms = coalesce(axes[walk.outer :], count) if operation.reduction else ()
+    views = tuple(
+        View(offset.constant, tuple(it.extent for it in own), tuple(it.strides[n] for it in own))
+        for n, offset in enumerate(walk.offsets)
+        for own in [cells + terms if n else cells]
+    )
+    if not terms:
+        return Loop(launch.map_into, launch.map_launches, operation.cell, views)
+    if (fused := profile_of(fold)) is not None and is_matrix_product(cells, terms):
+        names = fold.finish.dtype, *fold.elements
+        what = Product(names, fold.totals[0], processor.instruction_set(), fused)
+        return Loop(multiply_into, product_launches, what, views)
+    plan = launch.fold_launches if pitch_of(fold, views) is None else window_launches
+    return Loop(launch.fold_into, plan, fold, views)
+
+
+def seconds_of(operation: MapReduce) -> float:
+    fold, points = operation.fold, count_of(operation.extents)
+    item, *items = (WIDTHS[dtype] // 8 for dtype in (fold.finish.dtype, *fold.elements))
+    written = count_of(operation.shape) * item * costs.BYTE
+    if operation.reduction and profile_of(fold) is not None:
+        read = (count_of(tuple(operation.extents[n] for n in _loops(it))) for it in operation.maps)
+        return written + costs.of_product(points, sum(read), WIDTHS[fold.totals[0]] // 8)
+    nodes = sum(len(step.nodes) for step in fold.steps)
+    return written + points * (sum(items) * costs.BYTE + nodes * costs.NODE)
+
+
+def _loops(index: IndexMap) -> set[int]:
+    return {loop for part in index for loop in part.loops()}
 
 
 def _no_terms(fold: Fold, result: Type) -> Step:
@@ -67,26 +97,6 @@ def _no_terms(fold: Fold, result: Type) -> Step:
         else []
     )
     return Strided(result, (), cells.shape[0] * result.dtype.itemsize * costs.BYTE, loops)
-
-
-def _strided(operation: MapReduce, result: Type, layouts: Sequence[Layout], walk: Straight) -> Step:
-    count, fold = len(walk.offsets), operation.fold
-    axes = tuple(map(Axis, walk.extents, zip(*map(walk.strides, range(count)), strict=True)))
-    cells = coalesce(axes[: walk.outer], count)
-    terms = coalesce(axes[walk.outer :], count) if operation.reduction else ()
-    views = tuple(
-        View(offset.constant, tuple(it.extent for it in own), tuple(it.strides[n] for it in own))
-        for n, offset in enumerate(walk.offsets)
-        for own in [cells + terms if n else cells]
-    )
-    if terms:
-        loop = Loop(launch.fold_into, launch.fold_launches, fold, views)
-    else:
-        loop = Loop(launch.map_into, launch.map_launches, operation.cell, views)
-    work = sum(it.dtype.itemsize for it in layouts) * costs.BYTE
-    work += sum(len(step.nodes) for step in fold.steps) * costs.NODE
-    written = count_of(result.shape) * result.dtype.itemsize * costs.BYTE
-    return Strided(result, layouts, count_of(walk.extents) * work + written, [loop])
 
 
 def _indexed(fold: Fold, result: Type, walk: Straight) -> Step:
@@ -126,20 +136,3 @@ def _on_dense_copies(step: Step, inputs: Inputs, workers: int, out: Out) -> np.n
             dense[number] = np.empty(x.shape, x.dtype)
             launch.copy_into(dense[number], x)
     return step(dense, workers, out)
-
-
-def _in_float32(
-    wide: MapReduce, result: Type, inputs: Inputs, workers: int, out: Out
-) -> np.ndarray:
-    """The matmul kernel has no half precision. The copies lie as the operands do."""
-    widened = []
-    for x in inputs:
-        source = compact(x)
-        copy = np.empty_like(source, dtypes.FLOAT32)
-        launch.map_into(copy, source, conversion(x.dtype, copy.dtype))
-        widened.append(copy if copy.shape == x.shape else np.broadcast_to(copy, x.shape))
-    layouts = tuple(Layout(x.shape, x.strides, x.dtype).normal() for x in widened)
-    totals = fold_step(wide, Type(result.shape, dtypes.FLOAT32), layouts)(widened, workers, None)
-    out = np.empty(*result) if out is None else out
-    launch.map_into(out, totals, conversion(totals.dtype, out.dtype))
-    return out

@@ -25,7 +25,7 @@ def allocate(result: Type) -> np.ndarray:
     _, engine, always_split, _ = settings.current()
     large = count_of(result.shape) * result.dtype.itemsize >= _SHARED_BYTES
     shared = engine == "processes" and (always_split or large)
-    return memory.shared_empty(*result) if shared else np.empty(*result)
+    return memory.shared_empty(*result) if shared else memory.aligned_empty(*result)
 
 
 def start(

@@ -1,16 +1,15 @@
 """The step that most operations become: loop kernels, on strided windows of the operands."""
 
-import struct
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cellfold.backend.launch import Launch
-from cellfold.backend.native import address
-from cellfold.base.caching import cached
 from cellfold.engine import schedule, settings
+from cellfold.engine.calls import Task
 from cellfold.execute.job import Inputs, Job, Out, start
+from cellfold.execute.sweeps import Native, Stage, Sweep
 from cellfold.execute.windows import Layout, window
 from cellfold.ir.operations import Type
 from cellfold.plan.views import View, reach
@@ -34,27 +33,40 @@ class Loop(NamedTuple):
     axes: int | None = None
 
 
+Dealer = Callable[[Any, np.ndarray, Inputs, int], Sequence[Task] | None]
+"""Given a loop's `what`, the output and the inputs: that many tasks, if it knows a better way to
+make them than by cutting the loop evenly."""
+
+
 class Strided:
     def __init__(
-        self, result: Type, layouts: Sequence[Layout], seconds: float, loops: Sequence[Loop]
+        self,
+        result: Type,
+        layouts: Sequence[Layout],
+        seconds: float,
+        loops: Sequence[Loop],
+        dealer: Dealer | None = None,
     ) -> None:
-        self.result, self.seconds, self.loops = result, seconds, loops
-        self.slight = schedule.is_slight(seconds)
-        for loop in loops:
-            operands = (Layout.dense(*result), *layouts[loop.reads])
-            for view, operand in zip(loop.views, operands, strict=True):
-                (low, high), (first, last) = reach(view), reach(operand.view)
-                if low < first or high > last:
-                    raise RuntimeError(f"cellfold planned {view}, which leaves {operand}")
+        self.result, self.loops, self.dealer = result, loops, dealer
+        self.slight, numbers = schedule.is_slight(seconds), tuple(range(1, 1 + len(layouts)))
+        sweeps = []
+        for _, plan, what, views, reads, axes in loops:
+            require_inside(views, (Layout.dense(*result), *layouts[reads]))
+            stage = Stage(plan, what, views, (0, *numbers[reads]))
+            sweeps.append(Sweep((stage,), len(views[0].shape[:axes])))
+        self.native = Native(sweeps, 1 + len(layouts), seconds)
 
     def __call__(self, inputs: Inputs, workers: int, out: Out) -> np.ndarray:
         if self.slight and not settings.current().always_split:
-            route, out = schedule.INLINE, np.empty(*self.result) if out is None else out
-        else:
-            route, out = start(self.result, self.seconds, workers, inputs, out)
-        if route.tasks == 1:
-            for kernel, pack, reads, words in self._launches:
-                kernel(pack(address(out), *map(address, inputs[reads])) + words)
+            out = np.empty(*self.result) if out is None else out
+            self.native.run((out, *inputs), 1)
+            return out
+        route, out = start(self.result, self.native.seconds, workers, inputs, out)
+        if route.local:
+            self.native.run((out, *inputs), route.workers)
+            return out
+        if self.dealer and (tasks := self.dealer(self.loops[0].what, out, inputs, route.tasks)):
+            route.run(tasks)
             return out
         job = Job(route, out)
         for function, _, what, views, reads, axes in self.loops:
@@ -62,10 +74,9 @@ class Strided:
             job.spread(function, target, sources, (what,), axes)
         return job.run()
 
-    @cached
-    def _launches(self) -> list[tuple[Any, ...]]:
-        return [
-            (kernel, struct.Struct(f"{len(loop.views)}q").pack, loop.reads, words)
-            for loop in self.loops
-            for kernel, words in loop.plan(loop.what, loop.views)
-        ]
+
+def require_inside(views: Sequence[View], operands: Sequence[Layout]) -> None:
+    for view, operand in zip(views, operands, strict=True):
+        (low, high), (first, last) = reach(view), reach(operand.view)
+        if low < first or high > last:
+            raise RuntimeError(f"cellfold planned {view}, which leaves {operand}")

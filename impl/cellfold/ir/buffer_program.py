@@ -111,7 +111,24 @@ class Concat:
     holds: Value
 
 
-Store = Copy | Write | Compute | Concat
+@dataclass(frozen=True)
+class Blocks:
+    """Run the body once for each index of the `grid`, which is the first loops of each line.
+
+    The indices are independent, so they may be taken in blocks and by several threads. Every line
+    but the last writes `scratch`, of which only the rows of the block at hand exist.
+    """
+
+    grid: Shape
+    scratch: tuple[Buffer, ...]
+    body: tuple[Compute, ...]
+
+    @property
+    def out(self) -> BufferView:
+        return self.body[-1].out
+
+
+Store = Copy | Write | Compute | Concat | Blocks
 """The instructions that write to their `out`."""
 
 Instruction = Alloc | Free | Init | Check | Store

@@ -34,30 +34,47 @@ GROUP = 4
 """How many terms of each cell are read at once, where they lie side by side."""
 
 
+class Turn(NamedTuple):
+    """One turn of a loop over cells: its lanes, and how many of those are cells, if not all."""
+
+    lanes: int
+    cells: Integer | None = None
+
+
 class Vectors(NamedTuple):
-    """How the innermost loop over cells is run: each operand's access, and the lanes."""
+    """How the innermost loop over cells is run: each operand's access, and the lanes.
+
+    If it is `masked`, the cells left over take one more vector, not a turn each. That needs every
+    access to be adjacent or repeated.
+    """
 
     accesses: tuple[loops.Access, ...]
     lanes: int
+    masked: bool = False
 
     @staticmethod
     def strided(operands: int, lanes: int) -> "Vectors":
         access: loops.Access = "strided"
         return Vectors((access,) * operands, lanes)
 
-    def over(self, cells: Integer, body: Callable[[int], Block]) -> Block:
+    def over(self, cells: Integer, body: Callable[[Turn], Block]) -> Block:
         """The body for whole vectors, and again for the cells left over."""
         if self.lanes == 1:
-            return (For("cell", 0, cells, 1, body(1)),)
+            return (For("cell", 0, cells, 1, body(Turn(1))),)
         whole = Arithmetic("and", cells, -self.lanes)
-        vectors = For("cell", 0, whole, self.lanes, body(self.lanes))
-        return vectors, For("cell", whole, cells, 1, body(1))
+        vectors = For("cell", 0, whole, self.lanes, body(Turn(self.lanes)))
+        rest = Turn(self.lanes, moved(cells, whole, -1)) if self.masked else Turn(1)
+        return vectors, For("cell", whole, cells, rest.lanes, body(rest))
 
-    def places(self, cursors: Sequence[str], strides: Sequence[Word]) -> list[Place]:
+    def places(self, cursors: Sequence[str], strides: Sequence[Word], turn: Turn) -> list[Place]:
         return [
-            Place(moved(cursor, "cell", stride), stride, access)
-            for cursor, stride, access in zip(cursors, strides, self.accesses, strict=True)
+            Place(moved(at, "cell", by), by, access, turn.cells if access == "adjacent" else None)
+            for at, by, access in zip(cursors, strides, self.accesses, strict=True)
         ]
+
+
+def shifted(place: Place, turns: Integer, stride: Integer) -> Place:
+    return replace(place, address=moved(place.address, turns, stride))
 
 
 class Words:
@@ -85,12 +102,12 @@ def map_loops(expression: Expression, vectors: Vectors) -> Block:
     words, rows, elements = Words(count), names("row", count), names("x", count - 1)
     cells, *strides = words.take(1 + count)
     constants = words.take(len(expression.inputs) - len(elements))
-    out, *inputs = vectors.places(rows, strides)
 
-    def body(lanes: int) -> Block:
+    def body(turn: Turn) -> Block:
+        out, *inputs = vectors.places(rows, strides, turn)
         return (
-            *map(Load, elements, expression.inputs, [lanes] * count, inputs),
-            Compute("result", expression, lanes, elements + constants),
+            *map(Load, elements, expression.inputs, [turn.lanes] * count, inputs),
+            Compute("result", expression, turn.lanes, elements + constants),
             Store("result", out),
         )
 
@@ -135,54 +152,52 @@ def fold_loops(
     def give(out: Place, lanes: int) -> Block:
         return Compute("result", finish, lanes, last), Store("result", out)
 
-    def take(first: Integer, size: int, lanes: int) -> Statements:
+    def take(first: Integer, size: int, turn: Turn) -> Statements:
         """Fold in `size` terms."""
-        columns = [names(f"x{number}.", size) for number in range(count - 1)]
-        out, *inputs = vectors.places(layers, across)
-        for number, place in enumerate(inputs):
-            dtype, stride = steps[0].inputs[len(steps) + number], along[1 + number]
-            starts = [
-                moved(moved(place.address, first, stride), turn, stride) for turn in range(size)
-            ]
+        columns, lanes = [names(f"x{number}.", size) for number in range(count - 1)], turn.lanes
+        out, *inputs = (
+            [shifted(shifted(place, first, stride), term, stride) for term in range(size)]
+            for place, stride in zip(vectors.places(layers, across, turn), along, strict=True)
+        )
+        for number, places in enumerate(inputs):
+            dtype = steps[0].inputs[len(steps) + number]
             if size > 1 and number in grouped:
-                yield loops.LoadGroup(columns[number], dtype, lanes, Place(starts[0], place.stride))
+                yield loops.LoadGroup(columns[number], dtype, lanes, places[0])
             else:
-                for name, address in zip(columns[number], starts, strict=True):
-                    yield Load(name, dtype, lanes, Place(address, place.stride, place.access))
-        for turn in range(size):
-            given, following = (*totals, *(it[turn] for it in columns)), names("next", len(steps))
+                yield from map(Load, columns[number], [dtype] * size, [lanes] * size, places)
+        for term in range(size):
+            given, following = (*totals, *(it[term] for it in columns)), names("next", len(steps))
             for name, step, own in zip(following, steps, constants, strict=True):
                 yield Compute(name, step, lanes, given + own, raw)
             yield from assign(following, lanes)
             if scans:
-                at = moved(moved(out.address, first, along[0]), turn, along[0])
-                yield from give(Place(at, out.stride, out.access), lanes)
+                yield from give(out[term], lanes)
 
-    def term_loops(lanes: int) -> Block:
+    def term_loops(turn: Turn) -> Block:
         if not in_registers:
-            return tuple(take(0, 1, lanes))
-        singly = tuple(take("term", 1, lanes))
-        if not grouped or lanes == 1:
+            return tuple(take(0, 1, turn))
+        singly = tuple(take("term", 1, turn))
+        if not grouped or turn.lanes == 1:
             return (For("term", 0, terms, 1, singly),)
         whole = Arithmetic("and", terms, -GROUP)
-        groups = For("term", 0, whole, GROUP, tuple(take("term", GROUP, lanes)))
+        groups = For("term", 0, whole, GROUP, tuple(take("term", GROUP, turn)))
         return groups, For("term", whole, terms, 1, singly)
 
-    def start(lanes: int) -> Block:
-        return (*assign(initial, lanes), *map(Store, totals, waiting))
+    def start(turn: Turn) -> Block:
+        return (*assign(initial, turn.lanes), *map(Store, totals, waiting))
 
-    def advance(lanes: int) -> Block:
-        return (*fetch(lanes, False), *term_loops(lanes), *map(Store, totals, waiting))
+    def advance(turn: Turn) -> Block:
+        return (*fetch(turn.lanes, False), *term_loops(turn), *map(Store, totals, waiting))
 
-    def end(lanes: int) -> Block:
-        return (*fetch(lanes, raw), *give(vectors.places(rows, across)[0], lanes))
+    def end(turn: Turn) -> Block:
+        return (*fetch(turn.lanes, raw), *give(vectors.places(rows, across, turn)[0], turn.lanes))
 
     run = (
         *vectors.over(cells, start),
         loops.Walk(term_table, layers, rows, vectors.over(cells, advance)),
         *(() if scans else vectors.over(cells, end)),
     )
-    scratch = (loops.Reserve(room, RUN * size) for room, size in zip(rooms, sizes, strict=True))
+    scratch = map(loops.Reserve, rooms, [(RUN + vectors.lanes) * size for size in sizes])
     return (*scratch, loops.Walk(cell_table, rows, words.starts, run))
 
 
@@ -197,18 +212,18 @@ def indirect_loops(expression: Expression, index: str, vectors: Vectors, scatter
     cells, *strides, jump, last = words.take(6)
     elements = ("old", "x") if scatters else ("x",)
     constants = words.take(len(expression.inputs) - len(elements))
-    out, source, indices = vectors.places(rows, strides)
-    if scatters:
-        out = replace(out, address=moved(out.address, "at", jump))
-    else:
-        source = replace(source, address=moved(source.address, "at", jump))
-    reads = (out, source) if scatters else (source,)
 
-    def body(lanes: int) -> Block:
+    def body(turn: Turn) -> Block:
+        out, source, indices = vectors.places(rows, strides, turn)
+        if scatters:
+            out = shifted(out, "at", jump)
+        else:
+            source = shifted(source, "at", jump)
+        reads = (out, source) if scatters else (source,)
         return (
             loops.Locate("at", index, indices.address, last),
-            *map(Load, elements, expression.inputs, itertools.repeat(lanes), reads),
-            Compute("result", expression, lanes, elements + constants),
+            *map(Load, elements, expression.inputs, itertools.repeat(turn.lanes), reads),
+            Compute("result", expression, turn.lanes, elements + constants),
             Store("result", out),
         )
 

@@ -39,11 +39,15 @@ def moved(address: Integer, turns: Integer, stride: Integer) -> Integer:
 
 @dataclass(frozen=True)
 class Place:
-    """Lane n lies at `address + n * stride`. With several lanes, `access` must be true of that."""
+    """Lane n lies at `address + n * stride`. With several lanes, `access` must be true of that.
+
+    Of an adjacent place with a `count`, which is less than its lanes, only that many are touched.
+    """
 
     address: Integer
     stride: Integer = 0
     access: Access = "adjacent"
+    count: Integer | None = None
 
 
 @dataclass(frozen=True)

@@ -51,13 +51,13 @@ class MapReduce(Operation):
     @cached
     def cell(self) -> Expression:
         """A cell as a function of its inputs' elements, when there is no reduction loop."""
-        cell = _single_step(self.fold)
+        cell = single_step(self.fold)
         return copy_of(np.dtype(cell.dtype).itemsize) if self.copies else cell
 
     @property
     def copies(self) -> bool:
         """Whether each cell is an element of the only input, unchanged."""
-        return not self.reduction and self.fold == _as_fold(identity(self.fold.finish.dtype))
+        return not self.reduction and self.fold == as_fold(identity(self.fold.finish.dtype))
 
     @property
     def in_order(self) -> bool:
@@ -84,7 +84,7 @@ def require_takes(name: str, fold: Fold, inputs: Sequence[Type]) -> None:
 
 def mapping(shape: Shape, maps: Sequence[IndexMap], expression: Expression) -> MapReduce:
     """The operation with no reduction whose every cell is an expression."""
-    return MapReduce(shape, shape, (), tuple(maps), counters(len(shape)), _as_fold(expression))
+    return MapReduce(shape, shape, (), tuple(maps), counters(len(shape)), as_fold(expression))
 
 
 def broadcasting(shape: Shape, operands: Sequence[Shape]) -> tuple[IndexMap, ...]:
@@ -144,7 +144,8 @@ def reads_own_cell(operation: MapReduce, number: int, shape: Shape) -> bool:
 
 
 @functools.lru_cache(maxsize=1024)
-def _as_fold(expression: Expression) -> Fold:
+def as_fold(expression: Expression) -> Fold:
+    """The fold of a map_reduce with no reduction loop, whose cell is this expression."""
     dtypes = (expression.dtype, *expression.inputs)
     step = trace(lambda _, *elements: inline(expression, *elements), dtypes)
     return Fold((0,), (step,), identity(expression.dtype))
@@ -156,7 +157,9 @@ def initial_totals(fold: Fold) -> list[Scalar]:
 
 
 @functools.lru_cache(maxsize=1024)
-def _single_step(fold: Fold) -> Expression:
+def single_step(fold: Fold) -> Expression:
+    """The cell of a fold with one term."""
+
     def cell(*elements: Scalar) -> Scalar:
         totals = (inline(step, *initial_totals(fold), *elements) for step in fold.steps)
         return inline(fold.finish, *totals)
@@ -171,9 +174,9 @@ def _with_constants(fold: Fold, words: tuple[int | None, ...]) -> Fold:
     def cell(*elements: Scalar) -> Scalar:
         free = iter(elements)
         filled = (next(free) if w is None else Scalar("constant", it, word=w) for it, w in inputs)
-        return inline(_single_step(fold), *filled)
+        return inline(single_step(fold), *filled)
 
-    return _as_fold(trace(cell, [dtype for dtype, word in inputs if word is None]))
+    return as_fold(trace(cell, [dtype for dtype, word in inputs if word is None]))
 
 
 @functools.lru_cache(maxsize=1024)

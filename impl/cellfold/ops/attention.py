@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,17 +10,22 @@ import numpy as np
 from cellfold.base import dtypes
 from cellfold.base.arguments import one_dtype, real
 from cellfold.base.errors import DTypeMismatch, InvalidArgument, ShapeMismatch
-from cellfold.ir.map_reduce import MapReduce
+from cellfold.ir.map_reduce import MapReduce, mapping
 from cellfold.ir.products import seen
+from cellfold.ir.scalar import trace
 from cellfold.ir.scalar.operands import dtype_name
-from cellfold.ops.bind import operand, peek
-from cellfold.ops.elementwise import add, astype, multiply, where
+from cellfold.ops.assembly import pad
+from cellfold.ops.bind import bind, operand, peek
+from cellfold.ops.elementwise import add, multiply, where
+from cellfold.ops.fusing import array_of, fusing, worth_fusing
 from cellfold.ops.layout import reshaped, selecting
-from cellfold.ops.matmul import matmul
+from cellfold.ops.long_attention import by_stretches, may_skip
+from cellfold.ops.matmul import unrounded_product
 from cellfold.ops.normalize import weights_of
 from cellfold.ops.operation import composite
-from cellfold.ops.precision import narrowed, total_dtype, widened
+from cellfold.ops.precision import narrowed, widened
 from cellfold.ops.transcendental import require_single
+from cellfold.plan.affine import counters
 from cellfold.plan.layout import plan_transpose
 from cellfold.plan.shapes import Shape, broadcast
 from cellfold.tensor import Tensor
@@ -27,6 +33,7 @@ from cellfold.tensor import Tensor
 __all__ = ["attention"]
 
 _NAME = "attention"
+_SUM = trace(operator.add, [dtypes.FLOAT32] * 2)
 
 
 class Products(NamedTuple):
@@ -36,9 +43,7 @@ class Products(NamedTuple):
     accumulator: str | None
 
     def product(self, a: Any, b: Any) -> Tensor:
-        total = np.dtype(total_dtype(_NAME, a, self.accumulator))
-        left, right = (x if x.dtype == total else astype(x, total) for x in (a, b))
-        return narrowed(matmul(left, right, fused=self.fused), a)
+        return narrowed(unrounded_product(a, b, self.fused, self.accumulator), a)
 
 
 @composite
@@ -59,19 +64,26 @@ def attention(
     a key is seen, and with `causal` query i sees the keys up to i. A query that sees none gives 0.
     """
     q, k, v = (operand(_NAME, it) for it in (query, key, value))
-    return narrowed(attended(q, k, v, mask, causal, scale, Products(fused, accumulator))[0], q)
-
-
-def attended(
-    q: Any, k: Any, v: Any, mask: Any, causal: bool, scale: float | None, how: Products
-) -> tuple[Tensor, Tensor]:
-    """Attention and its scores, both in float32."""
-    mask = None if mask is None else operand(_NAME, mask)
+    mask, how = None if mask is None else operand(_NAME, mask), Products(fused, accumulator)
     _require_fitting(q, k, v, mask)
     scale = None if scale is None else real(_NAME, q.shape, "scale", scale)
-    scores = scores_of(*scaled(q, k, scale), mask, causal, how)
+
+    def attend(q: Any, k: Any, v: Any, mask: Any, first: int) -> Tensor:
+        return _attended(q, k, v, mask, first if causal else None, scale, how)
+
+    if not worth_fusing(q, k, v, mask):
+        return attend(q, k, v, mask, 0)
+    arrays = array_of(q), array_of(k), array_of(v), array_of(mask)
+    return by_stretches(attend, *arrays, bool(causal) and may_skip(*arrays, scale or 1))
+
+
+@fusing
+def _attended(
+    q: Any, k: Any, v: Any, mask: Any, first: int | None, scale: float | None, how: Products
+) -> Tensor:
+    scores = scores_of(*scaled(q, k, scale), mask, first, how)
     weights = weights_of(scores, -1, how.accumulator, may_be_masked=True)
-    return by_heads(weights, widened(v), how), scores
+    return narrowed(by_heads(weights, widened(v), how), q)
 
 
 def factors(features: int, scale: float | None) -> tuple[float, float]:
@@ -86,13 +98,21 @@ def scaled(q: Any, k: Any, scale: float | None) -> tuple[Tensor, Tensor]:
     return multiply(widened(q), of_query), multiply(widened(k), of_key)
 
 
-def scores_of(q: Tensor, k: Tensor, mask: Any, causal: bool, how: Products) -> Tensor:
+def scores_of(q: Tensor, k: Tensor, mask: Any, first: int | None, how: Products) -> Tensor:
+    """Unless `first` is None, query i sees only the keys up to `first + i`."""
     scores = by_heads(q, turned(k), how)
-    for each in mask, np.tri(*scores.shape[-2:], dtype=np.bool_) if causal else None:
-        if each is not None:
-            offset = where(each, 0.0, -math.inf) if each.dtype == dtypes.BOOL else widened(each)
-            scores = add(scores, offset)
-    return scores
+    if mask is not None:
+        offset = where(mask, 0.0, -math.inf) if mask.dtype == dtypes.BOOL else widened(mask)
+        scores = add(scores, offset)
+    return scores if first is None else _causal(scores, first)
+
+
+def _causal(scores: Tensor, first: int) -> Tensor:
+    """What is added depends only on how far a key is ahead of its query, so one line holds it."""
+    (queries, keys), point = scores.shape[-2:], counters(scores.ndim)
+    line = pad(np.zeros(first + queries, dtypes.FLOAT32), (0,), (keys,), value=-math.inf)
+    ahead = point[-1] - point[-2] + (queries - 1)
+    return bind(_NAME, mapping(scores.shape, [point, (ahead,)], _SUM), scores, line)
 
 
 def by_heads(ours: Any, shared: Any, how: Products) -> Tensor:

@@ -16,6 +16,7 @@ from cellfold.ops.assembly import concat
 from cellfold.ops.attention import turned
 from cellfold.ops.bind import bind, operand
 from cellfold.ops.elementwise import add
+from cellfold.ops.fusing import fusing
 from cellfold.ops.layout import reshape, reshaped, selecting
 from cellfold.ops.matmul import matmul
 from cellfold.ops.precision import narrowed, widened
@@ -65,9 +66,7 @@ def _conv(rank: int) -> Callable[..., Tensor]:
         how = _sliding(name, rank, image.shape, stride, padding, dilation, groups, fused)
         shape = conv_shape(image.shape, filters.shape, *how[:4])
         _require_alike(name, dtypes.NUMBERS, shape[-rank - 1], image, filters, *biases)
-        # The fold rounds to half precision by itself, which would be too soon for a bias.
-        x, w = map(widened, (image, filters)) if biases else (image, filters)
-        return narrowed(_with_bias(gathered(x, w, shape, how), rank, *biases), image)
+        return _convolved(image, filters, shape, how, *biases)
 
     return named(name, conv)
 
@@ -106,6 +105,13 @@ def _conv_transpose(rank: int) -> Callable[..., Tensor]:
 
 conv1d, conv2d, conv3d = map(_conv, (1, 2, 3))
 conv_transpose1d, conv_transpose2d, conv_transpose3d = map(_conv_transpose, (1, 2, 3))
+
+
+@fusing
+def _convolved(image: Any, filters: Any, shape: Shape, how: Sliding, bias: Any = None) -> Tensor:
+    """The fold rounds to half precision by itself, which would be too soon for a bias."""
+    x, w = (image, filters) if bias is None else map(widened, (image, filters))
+    return narrowed(_with_bias(gathered(x, w, shape, how), len(how.stride), bias), image)
 
 
 def gathered(x: Any, w: Any, shape: Shape, how: Sliding) -> Tensor:

@@ -10,6 +10,7 @@ from cellfold.ir.scalar import Scalar, transcendental
 from cellfold.ops import reductions
 from cellfold.ops.attention import Products, by_heads, factors, scaled, scores_of, turned
 from cellfold.ops.elementwise import multiply
+from cellfold.ops.fusing import fusing
 from cellfold.ops.layout import reshaped
 from cellfold.ops.mapping import elementwise
 from cellfold.ops.normalize import row_mean, weights_of
@@ -26,16 +27,19 @@ def activation_grad(name: str, grad: Any, x: Any) -> Tensor:
     return elementwise(f"{name}'s gradient", _THROUGH[name], grad, x)
 
 
+@fusing
 def softmax_grad(grad: Any, weights: Any, axis: int, accumulator: Any) -> Tensor:
     along = reductions.sum(multiply(grad, weights), axis, keepdims=True, accumulator=accumulator)
     return elementwise(_NAME, _gap_times, grad, along, weights)
 
 
+@fusing
 def log_softmax_grad(grad: Any, logarithms: Any, axis: int) -> Tensor:
     total = reductions.sum(grad, axis, keepdims=True, accumulator="float64")
     return elementwise(_NAME, _less_its_share, grad, logarithms, total)
 
 
+@fusing
 def layer_norm_input_grad(
     grad: Any, x: Any, centre: Any, inverse: Any, weight: Any, accumulator: Any
 ) -> Tensor:
@@ -46,6 +50,7 @@ def layer_norm_input_grad(
     return elementwise(_NAME, _residual_times, grad, level, standard, slope, inverse)
 
 
+@fusing
 def layer_norm_weight_grad(
     grad: Any, x: Any, centre: Any, inverse: Any, accumulator: Any
 ) -> Tensor:
@@ -53,12 +58,13 @@ def layer_norm_weight_grad(
     return reductions.sum(terms, range(x.ndim - 1), accumulator=accumulator)
 
 
+@fusing
 def attention_grads(
     grad: Any, query: Any, key: Any, v: Any, mask: Any, causal: bool, scale: Any, how: Products
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Of the query, the key and the value. A shared head sums those of the heads that use it."""
     (q, k), (of_query, of_key) = scaled(query, key, scale), factors(query.shape[-1], scale)
-    scores = scores_of(q, k, mask, causal, how)
+    scores = scores_of(q, k, mask, 0 if causal else None, how)
     weights = weights_of(scores, -1, how.accumulator, may_be_masked=True)
     of_scores = softmax_grad(by_heads(grad, turned(v), how), weights, -1, how.accumulator)
 

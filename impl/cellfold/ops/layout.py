@@ -40,7 +40,7 @@ def copy(t: Any) -> Tensor:
 def reshape(t: Any, shape: Sequence[int]) -> Tensor:
     """The same elements in row-major order. A dense tensor is not copied. No extent is inferred."""
     x = operand("reshape", t)
-    relabelling = _reshaping(x.shape, x.dtype, integers("reshape", x.shape, "shape", shape))
+    relabelling = reshaping(x.shape, x.dtype, integers("reshape", x.shape, "shape", shape))
     result: Tensor = (peek if isinstance(x, Tensor) else bind)("reshape", relabelling, x)
     return result
 
@@ -120,7 +120,7 @@ def reshaped(name: str, x: Operand, shape: Shape) -> Any:
         return x
     if isinstance(x, np.ndarray) and [n for n in x.shape if n != 1] == [n for n in shape if n != 1]:
         return x.reshape(shape)
-    return peek(name, _reshaping(x.shape, x.dtype, shape), x)
+    return peek(name, reshaping(x.shape, x.dtype, shape), x)
 
 
 def selecting(plan: Selection, rank: int, dtype: np.dtype) -> MapReduce:
@@ -145,7 +145,7 @@ def _subscripted(_: Shape, subscript: Subscript) -> Selection:
 
 
 @functools.lru_cache(maxsize=1024)
-def _reshaping(source: Shape, dtype: np.dtype, shape: Shape) -> MapReduce:
+def reshaping(source: Shape, dtype: np.dtype, shape: Shape) -> MapReduce:
     """One loop over the positions, which both maps turn into indices."""
     if plans.plan_reshape(source, shape, memory.capacity(dtype)) == source:
         return copying(shape, dtype)

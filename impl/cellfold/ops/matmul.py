@@ -13,9 +13,11 @@ from cellfold.ir.map_reduce import MapReduce
 from cellfold.ir.products import product, sum_of_products
 from cellfold.ops import reductions
 from cellfold.ops.bind import bind, operand
+from cellfold.ops.elementwise import add, astype
+from cellfold.ops.fusing import fusing
 from cellfold.ops.layout import reshape, reshaped
 from cellfold.ops.operation import composite, operation
-from cellfold.ops.precision import narrowed, widened
+from cellfold.ops.precision import narrowed, total_dtype, widened
 from cellfold.plan.matmul import MatmulPlan, plan_matmul, summed_axes
 from cellfold.plan.shapes import Shape, require_fit
 from cellfold.tensor import Tensor
@@ -53,13 +55,27 @@ def matmul_grads(a: Any, b: Any, grad: Any, *, fused: bool = False) -> tuple[Ten
     left, right, incoming = (reshaped(name, widened(it), shape) for it, shape in pairs)
 
     def gradient(p: Any, q: Any, turn: int, own: Shape, like: Any) -> Tensor:
-        each = _product(batch + own[-2:], p.shape, q.shape, wide, bool(fused), turn)
+        each = _turned(batch + own[-2:], p.shape, q.shape, wide, bool(fused), turn)
         total = bind(name, each, p, q)
         if axes := summed_axes(total.shape, own):
             total = reductions.sum(total, axes)
         return narrowed(reshape(total, like.shape), like)
 
     return gradient(incoming, right, 1, plan.left, x), gradient(left, incoming, 0, plan.right, y)
+
+
+def unrounded_product(a: Any, b: Any, fused: bool, accumulator: Any) -> Tensor:
+    """`matmul` of floats, in the dtype of its total."""
+    total = np.dtype(total_dtype("matmul", a, accumulator))
+    return bind("matmul", _matmul(a.shape, b.shape, a.dtype, b.dtype, bool(fused), total), a, b)
+
+
+@fusing
+def linear(a: Any, b: Any, bias: Any, fused: bool, accumulator: Any) -> Tensor:
+    """`a @ b + bias`. Half precision rounds once, after the bias."""
+    total = unrounded_product(a, b, fused, accumulator)
+    total = total if total.dtype == (wide := dtypes.wide(a.dtype)) else astype(total, wide)
+    return narrowed(add(total, widened(bias)), a)
 
 
 def _plan(name: str, left: Shape, right: Shape, dtype: np.dtype, other: np.dtype) -> MatmulPlan:
@@ -71,12 +87,15 @@ def _plan(name: str, left: Shape, right: Shape, dtype: np.dtype, other: np.dtype
 
 
 @functools.lru_cache(maxsize=1024)
-def _matmul(left: Shape, right: Shape, dtype: np.dtype, other: np.dtype, fused: bool) -> MapReduce:
-    return _product(_plan("matmul", left, right, dtype, other).output, left, right, dtype, fused)
+def _matmul(
+    left: Shape, right: Shape, dtype: np.dtype, other: np.dtype, fused: bool, total: Any = None
+) -> MapReduce:
+    shape = _plan("matmul", left, right, dtype, other).output
+    return product(shape, left, right, sum_of_products(dtype, fused, total), None)
 
 
 @functools.lru_cache(maxsize=1024)
-def _product(
-    shape: Shape, left: Shape, right: Shape, dtype: np.dtype, fused: bool, turn: int | None = None
+def _turned(
+    shape: Shape, left: Shape, right: Shape, dtype: np.dtype, fused: bool, turn: int
 ) -> MapReduce:
     return product(shape, left, right, sum_of_products(dtype, fused), turn)

@@ -14,6 +14,7 @@ from cellfold.ir.scalar.operands import dtype_name
 from cellfold.ops import reductions
 from cellfold.ops.bind import operand
 from cellfold.ops.elementwise import add, divide, maximum, multiply, sqrt, subtract
+from cellfold.ops.fusing import fusing
 from cellfold.ops.layout import reshaped
 from cellfold.ops.mapping import elementwise
 from cellfold.ops.operation import composite
@@ -58,6 +59,7 @@ def softmax(t: Any, axis: Axes = -1, *, accumulator: str | None = None) -> Tenso
 
 
 @composite
+@fusing
 def log_softmax(t: Any, axis: Axes = -1, *, accumulator: str | None = "float64") -> Tensor:
     """The logarithm of `softmax`, computed without forming it.
 
@@ -73,6 +75,7 @@ def log_softmax(t: Any, axis: Axes = -1, *, accumulator: str | None = "float64")
 
 
 @composite
+@fusing
 def layer_norm(
     t: Any,
     weight: Any = None,
@@ -87,6 +90,7 @@ def layer_norm(
 
 
 @composite
+@fusing
 def group_norm(
     t: Any,
     groups: int,
@@ -102,6 +106,7 @@ def group_norm(
 
 
 @composite
+@fusing
 def rms_norm(
     t: Any, weight: Any = None, *, eps: float = 1e-5, accumulator: str | None = None
 ) -> Tensor:
@@ -113,6 +118,7 @@ def rms_norm(
     return narrowed(_affine(scaled, gain, None), t)
 
 
+@fusing
 def batch_norm(
     t: Any, axis: int, centre: Any, variance: Any, weight: Any, bias: Any, eps: float
 ) -> Tensor:
@@ -128,6 +134,7 @@ def unrounded_mean(x: Any, axis: Axes, keepdims: bool, accumulator: Any) -> Tens
     return divide(total, terms)
 
 
+@fusing
 def unrounded_var(t: Any, axis: Axes, keepdims: bool, accumulator: Any, correction: Any) -> Tensor:
     correction = real("var", t.shape, "correction", correction)
     x, axes = widened(t), reductions.axes_of("var", t.shape, axis)
@@ -140,6 +147,7 @@ def row_mean(x: Any, accumulator: Any) -> Tensor:
     return narrowed(unrounded_mean(x, -1, True, accumulator), x)
 
 
+@fusing
 def weights_of(t: Any, axis: Axes, accumulator: Any, *, may_be_masked: bool) -> Tensor:
     """Softmax. If rows may be masked, one that is all -inf gives zeros in place of NaNs.
 
@@ -154,6 +162,7 @@ def weights_of(t: Any, axis: Axes, accumulator: Any, *, may_be_masked: bool) -> 
     return narrowed(divide(weights, maximum(total, 1) if may_be_masked else total), t)
 
 
+@fusing
 def normalized(
     t: Any, rows: Shape, axis: int, weight: Any, bias: Any, eps: float, accumulator: Any
 ) -> tuple[Tensor, Tensor, Tensor]:

@@ -104,8 +104,9 @@ def fold_nests(axes: tuple[Axis, ...], operands: int) -> list[Nest]:
 
 def folds_in_registers(cells: Axis, terms: Axis) -> bool:
     """Whether to take a few cells through all their terms, not all cells through one term."""
-    along, across = (sum(map(abs, axis.strides[1:])) for axis in (terms, cells))
-    return cells.extent <= 2 * SHORT or along < across
+    pairs = zip(terms.strides[1:], cells.strides[1:], strict=True)
+    lead = sum(abs(along) - abs(across) for along, across in pairs if across != 0)
+    return cells.extent <= 2 * SHORT or lead <= 0
 
 
 def _in_output_order(axes: tuple[Axis, ...], operands: int) -> tuple[Axis, ...]:

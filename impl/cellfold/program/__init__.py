@@ -3,6 +3,7 @@
 function --tracer--> Program --bufferize--> Lowered, and `compiling.py` joins the steps.
 """
 
+from cellfold.program import eager  # noqa: F401  # It serves `ops/fusing.py`.
 from cellfold.program.compiling import Compiled
 from cellfold.program.lowered import Lowered
 from cellfold.program.program import Program

@@ -13,6 +13,7 @@ from cellfold.ir.map_reduce import MapReduce, reads_own_cell
 from cellfold.ir.operations import AtIndex, Broadcast, Get, Set, Splat
 from cellfold.ir.tensor_program import Definition, Value
 from cellfold.plan.shapes import Shape
+from cellfold.program.fusion import Fused, fuse
 from cellfold.program.liveness import Liveness, reachable
 from cellfold.program.lowered import Lowered
 from cellfold.program.pool import Pool
@@ -24,18 +25,19 @@ T = TypeVar("T")
 Indexed = TypeVar("Indexed", bound=AtIndex)
 
 
-def bufferize(program: Program, *, policy: Policy = "reuse") -> Lowered:
+def bufferize(program: Program, *, policy: Policy = "reuse", fusion: bool = False) -> Lowered:
     """Lower a tensor program to a buffer program.
 
     Under `"allocate"` every value gets a buffer of its own. Under `"reuse"` an operation writes
     over an operand that nothing reads afterwards, dead buffers are recycled, and a reshape is
-    free. Neither ever writes to an input or to a result of an earlier call.
+    free. Neither ever writes to an input or to a result of an earlier call. With `fusion`, loops
+    are joined first, so that fewer values are stored.
     """
     require_policy(policy)
     if not isinstance(program, Program):
         raise CannotBufferize("not a tensor program; make one with cf.trace", repr(program))
     require_well_typed(program)
-    return _Lowering(program, policy).run()
+    return _Lowering(program, policy, bool(fusion)).run()
 
 
 def require_policy(policy: object) -> None:
@@ -53,9 +55,10 @@ def folded(shape: Shape) -> Shape:
 
 
 class _Lowering:
-    def __init__(self, program: Program, policy: Policy) -> None:
+    def __init__(self, program: Program, policy: Policy, fusion: bool) -> None:
         self.program, self.policy, self.reuse = program, policy, policy == "reuse"
-        self.definitions = reachable(program)
+        needed = reachable(program)
+        self.definitions = fuse(needed, program.results) if fusion else needed
         self.liveness = Liveness(self.definitions, program.results, reshapes=self.reuse)
         self.instructions: list[Instruction] = []
         self.pool = Pool(self.instructions)
@@ -92,6 +95,8 @@ class _Lowering:
                 return Compute(self.fresh(value), Broadcast(folded(shape)), (source,), value)
             case MapReduce() as operation:
                 return self.lower_map_reduce(value, operation, inputs)
+            case Fused() as fused:
+                return self.lower_fused(value, fused, inputs)
         self.fresh(value)
         out, *operands = (BufferView(self.home(it), it.shape) for it in (value, *inputs))
         if isinstance(concat := definition.operation, operations.Concat):
@@ -124,6 +129,51 @@ class _Lowering:
         out, out_map = self.view(value), fold(value.shape, operation.out_map)
         lowered = replace(operation, shape=out.shape, maps=maps, out_map=out_map)
         return Compute(out, lowered, tuple(map(self.view, inputs)), value)
+
+    def lower_fused(self, value: Value, fused: Fused, inputs: Sequence[Value]) -> Instruction:
+        *others, last = fused.members
+        scratch = self.scratch_for(fused)
+
+        def can_overwrite(candidate: Value) -> bool:
+            """Each block writes its own row, after it has read it."""
+            home, count = self.home(candidate), value.count
+            reads = [
+                (member, number)
+                for member in fused.members
+                for number, other in enumerate(member.inputs)
+                if self.home(other) == home
+            ]
+            return candidate.count == count and all(
+                member.reads_own_cell(number)
+                if member is last
+                else member.keeps_to(1 + number, fused.grid) and last.keeps_to(0, fused.grid)
+                for member, number in reads
+            )
+
+        if not any(self.reuse and can_overwrite(it) and self.take_over(value, it) for it in inputs):
+            self.fresh(value)
+        body = tuple(
+            Compute(self.row(it.value), it.operation(), tuple(map(self.row, it.inputs)), it.value)
+            for it in fused.members
+        )
+        return buffers.Blocks(fused.grid, scratch, body) if others else body[0]
+
+    def scratch_for(self, fused: Fused) -> tuple[Buffer, ...]:
+        """A member writes over scratch that it is the last to read, cell by cell."""
+        made: dict[Buffer, None] = {}
+        for place, member in enumerate(fused.members[:-1], 1):
+            later = {it for other in fused.members[place:] for it in other.inputs}
+            dead = (
+                self.home(it)
+                for it in member.inputs
+                if self.home(it) in made and it not in later and it.dtype == member.value.dtype
+                if all(member.reads_own_cell(n) for n, x in enumerate(member.inputs) if x == it)
+            )
+            home = next(dead, None) or self.pool.name(
+                folded(member.value.shape), member.value.dtype
+            )
+            self.homes[member.value], made[home] = home, None
+        return tuple(made)
 
     def checked(
         self, operation: Indexed, tensor: Value, computed: Sequence[Value]
@@ -166,3 +216,6 @@ class _Lowering:
 
     def view(self, value: Value) -> BufferView:
         return BufferView(self.home(value), folded(value.shape))
+
+    def row(self, value: Value) -> BufferView:
+        return BufferView(self.home(value), (value.count,))

@@ -19,9 +19,9 @@ KEPT = 64
 class Compiled(CompiledFunction):
     """A function that runs as a buffer program. Called in a trace, it becomes part of that one."""
 
-    def __init__(self, fn: Callable[..., Any], policy: Policy) -> None:
+    def __init__(self, fn: Callable[..., Any], policy: Policy, fusion: bool) -> None:
         def lower_for(takes: Tree, types: tuple[Type, ...]) -> Lowered:
-            return bufferize(trace_for(fn, takes, types), policy=policy)
+            return bufferize(trace_for(fn, takes, types), policy=policy, fusion=fusion)
 
         functools.update_wrapper(self, fn, updated=())
         self._fn, self._lower_for = fn, functools.lru_cache(maxsize=KEPT)(lower_for)
@@ -41,12 +41,13 @@ class Compiled(CompiledFunction):
         return f"<compiled {getattr(self._fn, '__name__', type(self._fn).__name__)}>"
 
 
-def compile(fn: Callable[..., Any], *, policy: Policy = "reuse") -> Compiled:
-    """`fn` with the same bits, in less memory. See `trace` and `bufferize`.
+def compile(fn: Callable[..., Any], *, policy: Policy = "reuse", fusion: bool = True) -> Compiled:
+    """`fn` with the same bits, in less time and memory. See `trace` and `bufferize`.
 
-    It is traced again for new shapes, dtypes or constant arguments, and for nothing else.
+    It is traced again for new shapes, dtypes or constant arguments, and for nothing else. Under
+    `"allocate"`, which stores every value, nothing is fused.
     """
     require_policy(policy)
     if not callable(fn):
         raise refusal("only a function can be compiled", type(fn).__name__)
-    return Compiled(fn, policy)
+    return Compiled(fn, policy, fusion and policy == "reuse")

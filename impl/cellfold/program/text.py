@@ -24,7 +24,10 @@ from cellfold.ir.operations import (
     Splat,
 )
 from cellfold.ir.tensor_program import Definition, TensorProgram, Value
-from cellfold.plan.affine import IndexMap
+from cellfold.plan.affine import IndexMap, as_map
+from cellfold.plan.index_maps import unravelled
+from cellfold.plan.shapes import Shape
+from cellfold.plan.straighten import simplify
 
 _SYMBOLS = {
     **{"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "and": "&", "or": "|"},
@@ -39,7 +42,7 @@ def show_program(program: TensorProgram) -> str:
 
 
 def show_lowered(lowered: BufferProgram) -> str:
-    lines = map(show_instruction, lowered.instructions)
+    lines = (show_instruction(it).replace("\n", "\n  ") for it in lowered.instructions)
     return _function(f"buffers {lowered.source.name}", lowered.parameters, lines, lowered.results)
 
 
@@ -72,7 +75,7 @@ def _operation(definition: Definition) -> str:
         case Broadcast():
             return f"broadcast {_names(inputs)}"
         case MapReduce() as operation:
-            return f"map_reduce {_loops('out', inputs, operation)}"
+            return f"map_reduce {_loops(None, inputs, operation)}"
         case Pad(before, after, border):
             gaps = f"before {show_shape(before)} after {show_shape(after)}"
             return f"pad {_names(inputs)} {gaps} with {_element(border, dtype)}"
@@ -95,6 +98,10 @@ def _instruction(instruction: buffers.Instruction) -> str:
             return f"copy {_name(out)} <- {_name(source)}"
         case buffers.Write(out, set, inputs):
             return f"write {_cell(set, out, *inputs[1:])} <- {_names(inputs[:1])}"
+        case buffers.Blocks(grid, scratch, body):
+            loops = ", ".join(f"i{loop}<{extent}" for loop, extent in enumerate(grid))
+            title = f"blocks of {loops} with scratch {', '.join(map(_typed, scratch))}:"
+            return "\n  ".join((title, *map(show_instruction, body)))
         case buffers.Concat(out, parts, axis, starts):
             placed = (f"{_name(part)} at {at}" for part, at in zip(parts, starts, strict=False))
             return f"concat {_name(out)} <- {', '.join(placed)} on axis {axis}"
@@ -109,7 +116,7 @@ def _instruction(instruction: buffers.Instruction) -> str:
         case Broadcast():
             return f"broadcast {_name(out)} <- {_names(inputs)}"
         case MapReduce() as operation:
-            return f"map_reduce {_loops(_name(out), inputs, operation)}"
+            return f"map_reduce {_loops(out, inputs, operation)}"
         case Pad(before, _, border):
             at = f"at {show_shape(before)} with {_element(border, out.buffer.dtype)}"
             return f"pad {_name(out)} <- {_names(inputs)} {at}"
@@ -135,17 +142,40 @@ def _cell(operation: AtIndex, tensor: Value | BufferView, *computed: Value | Buf
     return f"{_name(tensor)}[{', '.join(index)}]"
 
 
-def _loops(out: str, inputs: Sequence[Value | BufferView], operation: MapReduce) -> str:
-    def cell(name: str, index: IndexMap) -> str:
+def _loops(
+    out: BufferView | None, inputs: Sequence[Value | BufferView], operation: MapReduce
+) -> str:
+    def cell(tensor: Value | BufferView | None, index: IndexMap) -> str:
+        if (
+            isinstance(tensor, BufferView)
+            and tensor.shape == (tensor.buffer.count,)
+            and len(index) == 1
+        ):
+            tensor, index = _by_axes(tensor, index, operation.extents)
+        name = "out" if tensor is None else _name(tensor)
         return f"{name}[{', '.join(map(str, index))}]" if index else name
 
     def bounds(start: int, extents: Sequence[int]) -> str:
         return ", ".join(f"i{loop}<{extent}" for loop, extent in enumerate(extents, start))
 
     loops, reduction = operation.loops, operation.reduction
-    reads = [cell(_name(it), index) for it, index in zip(inputs, operation.maps, strict=False)]
+    reads = [cell(it, index) for it, index in zip(inputs, operation.maps, strict=False)]
     body = _fold(operation.fold, f"{bounds(len(loops), reduction)}; " if reduction else None, reads)
     return f"{f'for {bounds(0, loops)}: ' if loops else ''}{cell(out, operation.out_map)} <- {body}"
+
+
+def _by_axes(row: BufferView, index: IndexMap, extents: Shape) -> tuple[BufferView, IndexMap]:
+    """An offset in a row of cells is shown as an index of the buffer, if that needs no division."""
+    shape = row.buffer.shape
+    if (
+        len(shape) == 1
+        or 0 in (*shape, *extents)
+        or max(index[0].loops(), default=-1) >= len(extents)
+    ):
+        return row, index
+    parts = tuple(simplify(at, extents) for at in as_map(unravelled(shape, index[0])))
+    plain = not any(any(part.divisions()) for part in parts)
+    return (BufferView(row.buffer, shape), parts) if plain else (row, index)
 
 
 def _fold(fold: Fold, loops: str | None, reads: Sequence[str]) -> str:

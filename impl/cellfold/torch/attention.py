@@ -11,10 +11,10 @@ import torch
 
 import cellfold as cf
 from cellfold.ops import gradients
-from cellfold.ops.attention import Products, attended
+from cellfold.ops.attention import Products, scaled, scores_of
+from cellfold.ops.fusing import fusing
 from cellfold.ops.normalize import weights_of
-from cellfold.torch.bridge import MaybeTensor, adopt, laid_out_as, rows, widened
-from cellfold.torch.reductions import logsumexp
+from cellfold.torch.bridge import MaybeTensor, adopt, borrowed, laid_out_as, rows, widened
 from cellfold.torch.rules import accumulator, fused, kernel, require
 
 
@@ -59,6 +59,12 @@ def log_softmax_backward(
     return adopt(gradients.log_softmax_grad(dy, y, dim), input_dtype).view(grad.shape)
 
 
+def _operands(*tensors: MaybeTensor) -> list[Any]:
+    """Half precision is widened a block at a time, unless the dtypes are mixed."""
+    alike = len({x.dtype for x in tensors if x is not None} - {torch.bool}) == 1
+    return [None if x is None else borrowed(x) if alike else widened(x) for x in tensors]
+
+
 def _products() -> Products:
     return Products(fused.get(), accumulator.get())
 
@@ -82,7 +88,7 @@ def attention(
     require(query.dtype == key.dtype == value.dtype and dropout_p == 0 and query.numel())
     if attn_mask is not None:
         require(not is_causal and attn_mask.dtype in (torch.bool, query.dtype))
-    operands = map(widened, (query, key, value, attn_mask))
+    operands = _operands(query, key, value, attn_mask)
     result = cf.attention(*operands, causal=is_causal, scale=scale, **_products()._asdict())
     return laid_out_as(query, adopt(result))
 
@@ -99,10 +105,20 @@ def flash_attention(
     scale: float | None = None,
 ) -> tuple[torch.Tensor, torch.Tensor]:
     require(dropout_p == 0)
-    q, k, v, mask = map(widened, (query, key, value, attn_mask))
-    result, scores = map(adopt, attended(q, k, v, mask, is_causal, scale, _products()))
-    # Only PyTorch's own backward kernel reads the second, if `backward` runs outside the block.
-    return laid_out_as(query, result), logsumexp(scores, [-1]).nan_to_num(math.nan, math.inf, 0)
+    result, _ = flash_result(query, key, value, 0, is_causal, attn_mask=attn_mask, scale=scale)
+    q, k, _, mask = _operands(query, key, value, attn_mask)
+    log_totals = adopt(_log_totals(q, k, mask, is_causal, scale, _products()))
+    return laid_out_as(query, result), log_totals.nan_to_num(math.nan, math.inf, 0)
+
+
+@fusing
+def _log_totals(q: Any, k: Any, mask: Any, causal: bool, scale: Any, how: Products) -> cf.Tensor:
+    """Only PyTorch's own backward kernel reads these, if `backward` runs outside the block."""
+    scores = scores_of(*scaled(q, k, scale), mask, 0 if causal else None, how)
+    top = cf.max(scores, -1, keepdims=True)
+    shift = cf.where(cf.equal(cf.abs(top), math.inf), 0.0, top)
+    total = cf.sum(cf.exp(scores - shift), -1, keepdims=True, accumulator="float64")
+    return cf.reshape(cf.log(total) + shift, scores.shape[:-1])
 
 
 def flash_result(
@@ -116,7 +132,7 @@ def flash_result(
     scale: float | None = None,
 ) -> tuple[torch.Tensor, None]:
     """The flash kernel with no dropout, for a compiled graph that reads only its first result."""
-    operands = map(widened, (query, key, value, attn_mask))
+    operands = _operands(query, key, value, attn_mask)
     result = cf.attention(*operands, causal=is_causal, scale=scale, **_products()._asdict())
     return adopt(result, query.dtype), None
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import torch
 
-import cellfold as cf
-from cellfold.torch.bridge import adopt, cast, summable, wide
-from cellfold.torch.rules import Declined, fused, kernel, require, rewrite
+from cellfold.ops import matmul as products
+from cellfold.torch.bridge import adopt, borrowed, cast, wide
+from cellfold.torch.rules import Declined, accumulator, fused, kernel, require, rewrite
 
 
 def _product(
@@ -18,8 +18,17 @@ def _product(
 ) -> torch.Tensor:
     """`left @ right * alpha + bias * beta`. As in BLAS, a bias that `beta` zeroes is not read."""
     require(right.dtype == left.dtype and (bias is None or bias.dtype == left.dtype))
-    total = cf.matmul(summable(left), summable(right), fused=fused.get())
-    result = adopt(total, torch.float64 if left.dtype is torch.float64 else torch.float32)
+    a, b, how = borrowed(left), borrowed(right), (fused.get(), accumulator.get())
+    if (
+        alpha == beta == 1
+        and bias is not None
+        and bias.shape == right.shape[1:]
+        and right.ndim == 2
+    ):
+        return adopt(products.linear(a, b, borrowed(bias), *how))
+    result = adopt(
+        products.unrounded_product(a, b, *how), torch.promote_types(left.dtype, torch.float32)
+    )
     if alpha != 1:
         result *= alpha
     if bias is not None and beta != 0:

@@ -6,6 +6,7 @@ and a vector works a lane out only when it is asked for.
 """
 
 import functools
+import itertools
 import operator
 import re
 from collections.abc import Callable, Sequence
@@ -20,6 +21,7 @@ _TYPE = r"<\d+ x \w+>|\[\d+ x \w+\]|i\d+|float|double|ptr|label"
 _OPERAND = re.compile(
     rf"(?:({_TYPE}) )?(%[\w.]+|splat \([^)]*\)|<i32 [^>]*>|poison|zeroinitializer|-?\d[\d.]*)"
 )
+_CALL = rf"call (?:{_TYPE}|void) @(llvm\.(?:masked\.)?\w+)[\w.]*\((.*)\)"
 _ARITHMETIC = {
     **{"add": operator.add, "sub": operator.sub, "mul": operator.mul, "and": operator.and_},
     **{"shl": operator.lshift, "ashr": operator.rshift},
@@ -48,7 +50,7 @@ class Slot(NamedTuple):
 @functools.lru_cache(maxsize=4096)
 def _parsed(line: str) -> Instruction:
     target, _, text = line.rpartition(" = ")
-    if call := re.fullmatch(rf"call (?:{_TYPE}) @(llvm\.\w+)[\w.]*\((.*)\)", text):
+    if call := re.fullmatch(_CALL, text):
         name, text = call.groups()
     else:
         name, text = re.fullmatch(r"([if]cmp \w+|\w+)(?: volatile)? ?(.*)", text).groups()  # type: ignore[union-attr]
@@ -148,6 +150,17 @@ class Machine:
                 self.stack[self._inside(slot, type)] = value
             case "store", (value, address):
                 self._store(type, value, address)
+            case "bitcast", (int(bits),) if _lanes_of(it.type) == (width_of(type), "i1"):
+                return [bool(bits >> lane & 1) for lane in range(width_of(type))]
+            case "llvm.masked.load", (address, 1, mask, others):
+                element = _lanes_of(it.operands[-1][0])[1]
+                places = (address + n * width_of(element) // 8 for n in range(len(mask)))
+                read = [on and self.read(element, at) for on, at in zip(mask, places, strict=True)]
+                return lambda at: read[at] if mask[at] else others(at)
+            case "llvm.masked.store", (value, address, 1, mask):
+                first = len(self.stores)
+                self._store(type, value, address)
+                self.stores[first:] = itertools.compress(self.stores[first:], mask)
             case "extractelement", (vector, lane):
                 return functools.partial(vector, lane)
             case "insertelement", (vector, item, lane):

@@ -4,8 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 
 import z3
 
+from cellfold_laws.validation.points import any_point
 from cellfold_laws.validation.result import Failure
-from cellfold_laws.validation.symbolic import Claim, Prover, Reader, Row, any_point, every
+from cellfold_laws.validation.symbolic import Claim, Prover, Reader, Row, every
 from cellfold_spec.tensor_programs import AlongAxis, Operand, Operation, Scan, Scatter, Take
 
 Rows = Mapping[str, Row]

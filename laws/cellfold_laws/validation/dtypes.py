@@ -39,10 +39,14 @@ def require_runnable(lowered: Lowered) -> None:
         raise Failure(f"cellfold refuses to run it: {refusal}", certain=True) from None
 
 
+def lines_of(instruction: buffers.Instruction) -> Sequence[buffers.Instruction]:
+    return instruction.body if isinstance(instruction, buffers.Blocks) else (instruction,)
+
+
 def require_one_type_each(lowered: Lowered) -> None:
     """Every mention of a buffer gives it the same size and dtype."""
     mentioned = [*lowered.parameters, *lowered.results]
-    for instruction in lowered.instructions:
+    for instruction in (x for it in lowered.instructions for x in (it, *lines_of(it))):
         for field in vars(instruction).values():
             for item in field if isinstance(field, tuple) else (field,):
                 if isinstance(item, BufferView | Buffer):

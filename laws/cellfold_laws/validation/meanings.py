@@ -1,7 +1,7 @@
 """Put cellfold's two program forms into the spec's terms, one construct at a time."""
 
 from collections.abc import Callable, Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -49,7 +49,7 @@ def tensor_program(program: TensorProgram, domain: Domain) -> spec.TensorProgram
 def buffer_program(lowered: buffers.BufferProgram, domain: Domain) -> memory.BufferProgram:
     return memory.BufferProgram(
         tuple(map(operand, lowered.parameters)),
-        tuple(_instruction(it, domain) for it in lowered.instructions),
+        tuple(instruction_of(it, domain) for it in lowered.instructions),
         tuple(map(operand, lowered.results)),
     )
 
@@ -88,7 +88,7 @@ def _operation(
     raise TypeError(f"{operation!r} is not a core operation")
 
 
-def _instruction(instruction: buffers.Instruction, domain: Domain) -> memory.Instruction:
+def instruction_of(instruction: buffers.Instruction, domain: Domain) -> memory.Instruction:
     match instruction:
         case buffers.Alloc(buffer):
             return memory.Alloc(operand(buffer).name, buffer.count)
@@ -106,6 +106,10 @@ def _instruction(instruction: buffers.Instruction, domain: Domain) -> memory.Ins
         case buffers.Concat(out, parts, axis, starts):
             placed = spec.Place(tuple(map(operand, parts)), axis, starts)
             return memory.Compute(operand(out), placed)
+        case buffers.Blocks(grid, scratch, body):
+            made = (memory.Alloc(operand(it).name, it.count) for it in scratch)
+            lines: Any = (instruction_of(line, domain) for line in body)
+            return memory.Blocks(grid, tuple(made), tuple(lines))
         case buffers.Compute(out, computes, inputs):
             return memory.Compute(operand(out), _operation(computes, out.shape, inputs, domain))
     raise TypeError(f"{instruction!r} is not a buffer instruction")

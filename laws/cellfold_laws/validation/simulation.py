@@ -16,30 +16,31 @@ from cellfold.ir import buffer_program
 from cellfold.program import Lowered, Program
 from cellfold.program.text import show_instruction
 from cellfold_laws.validation import along_axis, meanings
+from cellfold_laws.validation.blocks import prove_independent
 from cellfold_laws.validation.dtypes import (
+    lines_of,
     require_one_type_each,
     require_runnable,
     require_same_boundary,
     require_same_shapes,
     require_typed,
 )
+from cellfold_laws.validation.points import Point, Term, any_point, same_turn
 from cellfold_laws.validation.result import Failure
 from cellfold_laws.validation.source import Source, prove_covering
 from cellfold_laws.validation.symbolic import (
     Claim,
     Formulas,
     Model,
-    Point,
     Prover,
     Reader,
     Row,
-    Term,
-    any_point,
     every,
     position,
 )
 from cellfold_spec.buffer_programs import (
     Alloc,
+    Blocks,
     Check,
     Compute,
     Copy,
@@ -52,6 +53,7 @@ from cellfold_spec.shapes import Shape
 from cellfold_spec.tensor_programs import (
     NOTHING,
     AlongAxis,
+    Broadcast,
     MapReduce,
     Operand,
     Operation,
@@ -80,14 +82,17 @@ class Simulation:
         require_one_type_each(self.lowered)
         for number, instruction in enumerate(self.lowered.instructions):
             with _blamed(number, instruction):
-                require_typed(instruction)
-                require_same_shapes(instruction)
+                for line in lines_of(instruction):
+                    require_typed(line)
+                    require_same_shapes(line)
         domain = Formulas()
         source = meanings.tensor_program(self.program, domain)
         target = meanings.buffer_program(self.lowered, domain)
-        hints = [getattr(it, "holds", None) for it in self.lowered.instructions]
-        names = [meanings.operand(hint).name if hint else "" for hint in hints]
-        self.source = Source(source, self.prover, set(names))
+        hints = [
+            [getattr(x, "holds", None) for x in lines_of(it)] for it in self.lowered.instructions
+        ]
+        names = [[meanings.operand(hint).name if hint else "" for hint in own] for own in hints]
+        self.source = Source(source, self.prover, {name for own in names for name in own})
         self.unchecked = {
             it.name for it, how in source.definitions if isinstance(how, Take | Scatter)
         }
@@ -96,19 +101,27 @@ class Simulation:
             self.read_only[buffer.name] = "an input"
         for number, instruction in enumerate(self.lowered.instructions):
             with _blamed(number, instruction):
-                self.step(target.instructions[number], names[number])
+                self.step(target.instructions[number], *names[number])
         for number, (value, buffer) in enumerate(zip(source.results, target.results, strict=True)):
             self.prove_result(number, value, buffer)
         self.prove_same_refusals()
         require_runnable(self.lowered)
 
-    def step(self, instruction: Instruction, value: str) -> None:
+    def step(self, instruction: Instruction, value: str = "", *others: str) -> None:
         if isinstance(instruction, Free | Write | Copy | Compute):
             name = instruction.out.name
             Reader(self.memory).row(instruction.out)
             if name in self.read_only:
                 raise Failure(f"it overwrites {name}, {self.read_only[name]}", certain=True)
         match instruction:
+            case Blocks(_, scratch, body):
+                for made in scratch:
+                    self.step(made)
+                for line, name in zip(body, (value, *others), strict=True):
+                    self.step(line, name)
+                prove_independent(self.prover, instruction)
+                for made in scratch:
+                    del self.memory[made.name]
             case Alloc(name, count):
                 self.create(name, Row("nothing", count, lambda _: NOTHING))
             case Free(out):
@@ -206,23 +219,34 @@ class Simulation:
         self.prove(point, claims, reader, theirs)
 
     def prove_fold(self, out: Operand, ours: MapReduce, value: str) -> None:
-        """Two folds over the same points from the same start are equal if each step is."""
+        """Two folds over the same points from the same start are equal if each step is.
+
+        Loops may have been merged or parted, which keeps the order of the points.
+        """
         result, operation = self.definition(value)
+        if isinstance(operation, Broadcast):
+            operation = _as_map(result, operation)
         if not isinstance(operation, MapReduce) or _outline(operation) != _outline(ours):
             raise Failure(f"its loops or initial value are not those of {value}", certain=False)
         prove_covering(self.prover, out, ours)
-        outer = any_point("i", ours.loops)
-        place, index = position(out, ours.out_map(outer.at)), operation.out_map(outer.at)
+        outer, cell = same_turn("i", ours.loops, operation.loops)
+        place, index = position(out, ours.out_map(outer.at)), operation.out_map(cell)
         same_place = every([place == position(result, index), *inside(result.shape, index)])
-        wrong = Claim(same_place, lambda model: f"it misplaces {value}{list(model.index(index))}")
-        totals = [z3.Int(f"total{number}") for number in range(len(ours.initial))]
-        same_end = ours.finish(*totals) == operation.finish(*totals)
-        self.prover.prove(outer, [wrong, Claim(same_end, lambda _: "it rounds its fold otherwise")])
-
-        point = any_point("i", ours.loops + ours.reduction)
+        first = [Claim(same_place, lambda model: f"it misplaces {value}{list(model.index(index))}")]
+        inner, term = same_turn("k", ours.reduction, operation.reduction)
+        point = Point(outer.at + inner.at, outer.facts + inner.facts)
         reader, theirs = Reader(self.memory), Reader(self.source.rows)
-        stored = ours.step(reader, totals, point.at)
-        defined = operation.step(theirs, totals, point.at)
+        stored: Sequence[Term]
+        defined: Sequence[Term]
+        if ours.reduction:
+            totals = [z3.Int(f"total{number}") for number in range(len(ours.initial))]
+            same_end = ours.finish(*totals) == operation.finish(*totals)
+            first.append(Claim(same_end, lambda _: "it rounds its fold otherwise"))
+            stored = ours.step(reader, totals, point.at)
+            defined = operation.step(theirs, totals, cell + term)
+        else:
+            stored, defined = [ours.fold(reader, point.at)], [operation.fold(theirs, cell)]
+        self.prover.prove(outer, first)
         claims = [*reader.legal(), *_of_source(theirs)]
         hazard = f"it reads cells of {out.name} that it may have overwritten"
         for access in reader.accesses:
@@ -300,8 +324,21 @@ def _long_axes(shape: Shape) -> list[int]:
     return [extent for extent in shape if extent != 1]
 
 
-def _outline(fold: MapReduce) -> tuple[Shape, Shape, tuple[int, ...]]:
-    return fold.loops, fold.reduction, fold.initial
+def _outline(fold: MapReduce) -> tuple[object, ...]:
+    """What two folds must share, however their loops are grouped."""
+    terms = fold.reduction and (math.prod(fold.reduction), fold.initial)
+    empty = 0 in fold.loops + fold.reduction
+    return (fold.loops, fold.reduction) if empty else math.prod(fold.loops), terms
+
+
+def _as_map(result: Operand, broadcast: Broadcast) -> MapReduce:
+    def read(index: Sequence[Term]) -> list[Term]:
+        return [0 if n == 1 else i for i, n in zip(index, broadcast.tensor.shape, strict=True)]
+
+    def same(*words: Term) -> Term:
+        return words[-1]
+
+    return MapReduce((broadcast.tensor,), (read,), list, result.shape, (), (same,), (0,), same)
 
 
 def _at(value: str, point: Point, model: Model) -> str:

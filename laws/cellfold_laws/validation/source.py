@@ -1,17 +1,17 @@
 """The source program as the proof sees it: one function from offsets to words for each value."""
 
 import math
+from collections.abc import Callable
 
 import z3
 
+from cellfold_laws.validation.points import Term, any_point, unravelled
 from cellfold_laws.validation.result import Failure
 from cellfold_laws.validation.symbolic import (
     Claim,
     Prover,
     Reader,
     Row,
-    Term,
-    any_point,
     every,
     position,
     unknown_words,
@@ -33,7 +33,8 @@ class Source:
     """A value's function is uninterpreted: its definition is used only to match an instruction.
 
     That keeps each query as small as one operation, however long the program is. A value that no
-    instruction computes gets its operand's function, if Z3 proves that they have the same cells.
+    instruction computes gets its operand's function, if Z3 proves that they have the same cells, or
+    else its definition, if that has no reduction.
     """
 
     def __init__(self, program: TensorProgram, prover: Prover, computed: set[str]) -> None:
@@ -52,7 +53,7 @@ class Source:
             elif result.name in computed:
                 row = _unknown(result)
             else:
-                row = self._same_cells(result, operation) or _unknown(result)
+                row = self._unstored(result, operation) or _unknown(result)
             self._define(result, row)
 
     def _define(self, value: Operand, row: Row) -> None:
@@ -60,25 +61,36 @@ class Source:
             raise Failure(f"the source defines {value.name} twice", certain=False)
         self.rows[value.name] = row
 
-    def _same_cells(self, result: Operand, operation: Operation) -> Row | None:
+    def _unstored(self, result: Operand, operation: Operation) -> Row | None:
+        cell: Callable[..., Term]
         if isinstance(operation, Broadcast):
-            tensor, loops = operation.tensor, result.shape
-        elif isinstance(operation, MapReduce) and operation.inputs and not operation.reduction:
-            tensor, loops = operation.inputs[0], operation.loops
+            loops, cell = result.shape, operation.cell
+        elif isinstance(operation, MapReduce) and not operation.reduction:
+            loops, cell = operation.loops, operation.fold
         else:
             return None
-        reader, point = Reader(self.rows), any_point("i", loops)
-        row = reader.row(tensor)
-        if row.size != math.prod(result.shape):
+        count, reader, point = math.prod(result.shape), Reader(self.rows), any_point("i", loops)
+        if math.prod(loops) != count:
+            raise Failure(f"the output loops do not cover {result.name}", certain=True)
+        index = operation.out_map(point.at) if isinstance(operation, MapReduce) else point.at
+        word, place = cell(reader, point.at), position(result, index)
+        legal = [claim.formula for claim in reader.legal()]
+
+        def holds(*formulas: Term) -> bool:
+            return self.prover.counter_model(point.facts, every([*formulas, *legal])) is None
+
+        in_order = [place == offset(loops, point.at), *inside(result.shape, index)]
+        for read in reader.accesses[:1]:
+            own = position(read.operand, read.index) == place
+            if word is read.word and read.row.size == count and holds(own):
+                if isinstance(operation, MapReduce):
+                    prove_covering(self.prover, result, operation)
+                return read.row
+        if count == 0 or not holds(*in_order):
             return None
-        if isinstance(operation, MapReduce):
-            prove_covering(self.prover, result, operation)
-            index, word = operation.out_map(point.at), operation.fold(reader, point.at)
-        else:
-            index, word = point.at, operation.cell(reader, point.at)
-        same = word == row.word_at(position(result, index))
-        formula = every([same, *(claim.formula for claim in reader.legal())])
-        return row if self.prover.counter_model(point.facts, formula) is None else None
+        return Row(
+            result.name, count, lambda at: cell(Reader(self.rows), unravelled(at, loops)), True
+        )
 
 
 def _unknown(value: Operand) -> Row:

@@ -1,7 +1,7 @@
 """The machine that builds formulas, and the prover that decides them.
 
 Elements are integers about which nothing is known but that they are not negative: an input is an
-uninterpreted function from offsets to words, and so is a combiner from words to a word. What is
+uninterpreted function from offsets to words, and so is each primitive of a combiner. What is
 proved therefore holds for every bit pattern and any arithmetic. Extents are constants, so index
 formulas are linear, and their size does not depend on the tensors'.
 """
@@ -16,23 +16,24 @@ import numpy as np
 import z3
 
 from cellfold.ir.scalar import Expression
+from cellfold_laws.validation.points import Point, Term, quotient
 from cellfold_laws.validation.result import Failure
-from cellfold_spec.shapes import Shape
 from cellfold_spec.tensor_programs import NOTHING, Operand, inside, offset
-
-Term = Any
-"""A Z3 expression, or a Python integer or truth value."""
 
 _RESOURCE_LIMIT = 50_000_000
 _TIME_LIMIT_MS = 120_000
 
 
 class Row(NamedTuple):
-    """The cells of a value or buffer. The label says whose they are."""
+    """The cells of a value or buffer. The label says whose they are.
+
+    Those of a value that is `inlined` are formulas, as no buffer holds them.
+    """
 
     label: str
     size: int
     word_at: Callable[[Term], Term]
+    inlined: bool = False
 
 
 def unknown_words(name: str, arity: int) -> Callable[..., Term]:
@@ -41,15 +42,36 @@ def unknown_words(name: str, arity: int) -> Callable[..., Term]:
 
 
 class Formulas:
-    """The symbolic domain. Equal combiners, and equal literals, are the same function."""
+    """The symbolic domain. Equal primitives, and equal literals, are the same function."""
 
     def __init__(self) -> None:
         self._functions: dict[Hashable, Callable[..., Term]] = {}
+        self._combiners: dict[Expression, Callable[..., Term]] = {}
 
     def function(self, expression: Expression) -> Callable[..., Term]:
         if (result := expression.nodes[-1]).primitive == "input":
             return lambda *arguments: arguments[result.word]
-        return self._function(expression, len(expression.inputs))
+        if expression not in self._combiners:
+            self._combiners[expression] = self._combiner(expression)
+        return self._combiners[expression]
+
+    def _combiner(self, expression: Expression) -> Callable[..., Term]:
+        terms: list[Term] = []
+        for primitive, dtype, places, word in expression.nodes:
+            if primitive in ("input", "constant"):
+                terms.append(
+                    z3.Var(word, z3.IntSort()) if primitive == "input" else z3.IntVal(word)
+                )
+            else:
+                name = " ".join((primitive, dtype, *(expression.nodes[it].dtype for it in places)))
+                function = z3.Function(name, *[z3.IntSort()] * (len(places) + 1))
+                terms.append(function(*(terms[it] for it in places)))
+
+        def combiner(*words: Term) -> Term:
+            given = (z3.IntVal(it) if isinstance(it, int) else it for it in words)
+            return z3.substitute_vars(terms[-1], *given) if words else terms[-1]
+
+        return combiner
 
     def table(self, values: np.ndarray) -> Callable[[Term], Term]:
         return self._function((values.dtype, hashlib.sha256(values.tobytes()).digest()), 1)
@@ -57,7 +79,7 @@ class Formulas:
     def quotient(self, dividend: Term, divisor: int) -> Term:
         if divisor <= 0:
             raise Failure(f"an index is divided by {divisor}", certain=True)
-        return dividend // divisor if isinstance(dividend, int) else dividend / divisor
+        return quotient(dividend, divisor)
 
     def _function(self, key: Hashable, arity: int) -> Callable[..., Term]:
         if key not in self._functions:
@@ -135,7 +157,7 @@ def _legal(access: Access) -> list[Claim]:
             fault=True,
         ),
         Claim(
-            z3.Implies(access.guard, access.word != NOTHING),
+            access.row.inlined or z3.Implies(access.guard, access.word != NOTHING),
             lambda model: f"it reads {access.show(model)}, which has not been written",
             fault=True,
         ),
@@ -152,18 +174,6 @@ def position(operand: Operand, index: Sequence[Term]) -> Term:
 def every(conditions: Iterable[Term]) -> Term:
     remaining = [condition for condition in conditions if condition is not True]
     return z3.And(remaining) if remaining else True
-
-
-class Point(NamedTuple):
-    """An arbitrary index of a shape, and what is known about it."""
-
-    at: list[Term]
-    facts: list[Term]
-
-
-def any_point(name: str, shape: Shape) -> Point:
-    index = [0 if n == 1 else z3.Int(f"{name}{axis}") for axis, n in enumerate(shape)]
-    return Point(index, inside(shape, index))
 
 
 class Model:

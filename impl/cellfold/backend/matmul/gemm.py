@@ -79,7 +79,8 @@ def fold_columns(
     """Take the terms in blocks, first to last. With no terms, one empty block writes the zeros."""
     reach = min(TILE.block_depth, depth) * abs(right.row_stride)
     scattered = right.column_stride != TILE.item
-    packed = TILE.rows > 1 and (scattered or (rows > TILE.rows and reach > NEAR))
+    spread = reach > NEAR and right.row_stride != TILE.lanes * TILE.item
+    packed = TILE.rows > 1 and (scattered or (rows > TILE.rows and spread))
     for k in range(0, max(depth, 1), TILE.block_depth):
         terms = min(TILE.block_depth, depth - k)
         block = window(right, k, 0)

@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from cellfold.backend import cache, native
+from cellfold.plan.blocks import CACHE_LINE, in_lines
 from cellfold.plan.gemm_call import ShapeAndStrides, frame_words, plan_call
 from cellfold.plan.tiles import TILES, Tile, choose_tile
 
 _MODULES = ("gemm", "instructions", "lowering", "matrix", "packing", "vector")
 _SOURCES = ("plan/tiles.py", *(f"backend/matmul/{name}.py" for name in _MODULES))
-_SCRATCH_BYTES = max(tile.scratch_bytes for tiles in TILES.values() for tile in tiles)
-_CACHE_LINE = 64
+SCRATCH_BYTES = max(tile.scratch_bytes for tiles in TILES.values() for tile in tiles)
 _addresses = struct.Struct("4q").pack
 
 
@@ -42,8 +42,8 @@ def _generic() -> str:
 
 class _Scratch(threading.local):
     def __init__(self) -> None:
-        self.room = np.empty(_SCRATCH_BYTES + _CACHE_LINE, np.uint8)
-        self.address = -(-native.address(self.room) // _CACHE_LINE) * _CACHE_LINE
+        self.room = np.empty(SCRATCH_BYTES + CACHE_LINE, np.uint8)
+        self.address = in_lines(native.address(self.room))
 
 
 _scratch = _Scratch()
@@ -58,7 +58,7 @@ def multiply(
     has `out`'s extent, or 1.
     """
     layouts = (out.shape, out.strides), (left.shape, left.strides), (right.shape, right.strides)
-    kernel, swapped, words = _launch(*layouts, out.dtype, instruction_set, fused)
+    kernel, swapped, words = launch_for(*layouts, out.dtype, instruction_set, fused)
     if swapped:
         left, right = right, left
     address = native.address
@@ -66,7 +66,7 @@ def multiply(
 
 
 @functools.lru_cache(maxsize=1024)
-def _launch(
+def launch_for(
     out: ShapeAndStrides,
     left: ShapeAndStrides,
     right: ShapeAndStrides,

@@ -106,7 +106,7 @@ def _on_stand_ins(op: Any, args: Any, kwargs: Any) -> Any:
 
 
 def lower(program: Program, options: Options, prove: Prover) -> Lowered | None:
-    lowered = cf.bufferize(program)
+    lowered = cf.bufferize(program, fusion=True)
     if options.validate and not (verdict := prove(program, lowered)).ok:
         why = f"a compiled program is not proved, so its part runs as in the block: {verdict}"
         warnings.warn(why, RuntimeWarning, stacklevel=1)

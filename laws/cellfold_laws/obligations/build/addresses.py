@@ -135,7 +135,7 @@ def _launched(
             "_addresses": lambda *addresses: addresses,
         },
     )
-    names["_launch"] = FunctionType(product._launch.__wrapped__.__code__, names)
+    names["launch_for"] = FunctionType(product.launch_for.__wrapped__.__code__, names)
     with mock.patch.object(ArrayStandIn, "dtype", variant.dtype):
         names["multiply"](out, left, right, variant.instruction_set or "avx2", variant.fused)
     (call,) = calls
@@ -226,7 +226,7 @@ def _kernel_reads(given: Given, rank: int, variant: _Variant, tall: bool = False
         (words[gemm.BATCHES], *sizes) == (math.prod(shape[:kept]), *extents, depth)
         and (c.column_stride, cell(c, i, j)) == (item, out.address(where))
         and scratch == (words[gemm.SCRATCH], recipe.tile.lanes * item, item)
-        and recipe.tile.scratch_bytes <= product._SCRATCH_BYTES
+        and recipe.tile.scratch_bytes <= product.SCRATCH_BYTES
         and batched_build_logical_cells(ours, theirs, where, k, reads[::-1] if turned else reads)
     )
 

@@ -1,20 +1,18 @@
 """Run the shipped executor on any extents and strides, and note what it hands to the kernels.
 
 All that is proved elsewhere stands aside: `coalesce`, the launchers, the build of a product, and
-the cutting of a job. Each stand-in notes or checks every argument that it gets.
+the cutting of a job or a sweep. Each stand-in notes or checks every argument that it gets.
 """
 
 import contextlib
-import functools
-import struct
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 from unittest import mock
 
-from cellfold.backend import launch, launch_indirect, native, processor
-from cellfold.backend.matmul.product import multiply
+from cellfold.backend import launch, launch_indirect, launch_windows, processor
+from cellfold.backend.matmul.launches import product_launches
 from cellfold.engine import costs, schedule
-from cellfold.execute import along_axis, folds, job, products, steps, strided, windows
+from cellfold.execute import along_axis, folds, job, products, steps, strided, sweeps, windows
 from cellfold.execute.windows import Layout
 from cellfold.ir import map_reduce
 from cellfold.ir.operations import Operation, Type
@@ -29,10 +27,11 @@ APART = 2**60
 """Operand n starts at n times this, and the output at 0."""
 
 _WORKERS, _TASKS = 3, 5
-_LAUNCHERS = {
+_LAUNCHERS: dict[Any, Callable[..., None]] = {
     launch.map_launches: launch.map_into,
     launch.fold_launches: launch.fold_into,
     launch.scan_launches: launch.scan_into,
+    product_launches: products.multiply_into,
     launch_indirect.take_launches: launch_indirect.take_into,
 }
 _UNCUT = launch.scan_into, launch_indirect.scatter_into
@@ -48,7 +47,7 @@ def work_of(function: Callable[..., None], what: Any, *arrays: Array) -> Work:
     """What a launcher is proved to do with these arrays. An output stands still over terms."""
     out, *inputs = arrays
     rank, starts = len(out.shape) - (function in _UNCUT), tuple(x.start for x in arrays)
-    if function is launch.fold_into:
+    if function in (launch.fold_into, products.multiply_into):
         terms = inputs[0].shape[rank:]
         out = Array(out.start, out.shape + terms, out.strides + (0,) * len(terms), out.dtype)
     elif function is launch_indirect.take_into:
@@ -64,11 +63,15 @@ def work_of(function: Callable[..., None], what: Any, *arrays: Array) -> Work:
         require(out.shape[:-1] == inputs[0].shape[:-1], "there are terms for each line")
         out, *inputs = *lines, *inputs
     every = loops_of(out, *inputs)
+    if function is products.multiply_into:
+        alike = {*what.dtypes, what.total} == {out.dtype.name}
+        require(alike and what.instruction_set == processor.instruction_set(), "it is our product")
+        return Work(("multiply", what.fused), starts, every[:rank], every[rank:])
     return Work((function.__name__, what), starts, every[:rank], every[rank:])
 
 
 def _product(out: Array, left: Array, right: Array, batches: int, variant: Any) -> Work:
-    """The axes are as `product_step` says. Products commute, so the first input is put first."""
+    """The axes are batches, and then each matrix's. The first input is put first."""
     require(variant[0] == processor.instruction_set(), "the tiles are this processor's")
     require(out.shape[-1] == 1 or out.strides[-1] == out.itemsize, "the columns are adjacent")
     rows, terms, columns = out.shape[batches], left.shape[batches + 1 :], out.shape[batches + 1 :]
@@ -91,6 +94,7 @@ class _Run:
 
     def __init__(self, result: Type, inputs: Sequence[Array], tasks: int) -> None:
         self.out, self.inputs, self.tasks = Array.dense(0, *result), inputs, tasks
+        self.local, self.workers = tasks == 1, 1
         self.works: list[Work] = []
         self._dealt: list[Work] = []
 
@@ -115,32 +119,19 @@ class _Run:
         self.works, self._dealt = [*self.works, *self._dealt, *tasks], []
         return self.out
 
-    def launches(self, function: Any, what: Any, seen: Sequence[views.View]) -> Any:
-        def kernel(words: bytes) -> None:
-            require(words.endswith(b"own words"), "a kernel gets its own words")
-            starts = struct.unpack(f"{len(seen)}q", words.removesuffix(b"own words"))
-            arrays = (
-                Array(at + it.offset, *it[1:], self.out.dtype)
-                for at, it in zip(starts, seen, strict=True)
-            )
-            self.works.append(work_of(function, what, *arrays))
-
-        return [(kernel, b"own words")]
-
-    def multiply(self, out: Array, left: Array, right: Array, *variant: Any) -> None:
-        self.works += self.build(out, left, right, depth_for(self.tasks), variant)
+    def sweep(self, native: sweeps.Native, arrays: Sequence[Array], workers: int) -> None:
+        require(workers == 1 and len(arrays) == native.operands, "it gets every operand")
+        for ((plan, what, seen, operands),), rank, rows in native.sweeps:
+            function, cells = _LAUNCHERS[plan], len(seen[0].shape)
+            require(rank == cells - (function in _UNCUT) and not rows, "only cells are shared out")
+            opened = map(_window, (arrays[number] for number in operands), seen)
+            self.works.append(work_of(function, what, *opened))
 
     def build(self, out: Array, left: Array, right: Array, depth: int, variant: Any) -> list[Work]:
         require(
             depth == depth_for(self.tasks) and len(left.shape) == len(right.shape), "it is a build"
         )
         return [_product(out, left, right, len(out.shape) - 2, variant)]
-
-    def packed(
-        self, out: Array, left: Array, right: Array, batches: int, tasks: int, variant: Any
-    ) -> Any:
-        require(tasks == self.tasks, "it makes the route's tasks")
-        return [_product(out, left, right, batches, variant)]
 
 
 def _coalesce(axes: tuple[loops.Axis, ...], operands: int) -> tuple[loops.Axis, ...]:
@@ -162,14 +153,12 @@ def _standing_in(run: _Run, slight: bool) -> Iterator[None]:
         mock.patch.multiple(Layout, dense=Layout.dense.__wrapped__, normal=lambda self: self),
         mock.patch.multiple(strided, np=numpy, reach=lambda _: (0, 0)),
         mock.patch.multiple(along_axis, np=numpy),
+        mock.patch.object(sweeps.Native, "run", lambda *given: run.sweep(*given)),
         replaced(
-            *((plan, functools.partial(run.launches, it)) for plan, it in _LAUNCHERS.items()),
             *((job.start, run.start), (job.Job, run.job), (schedule.is_slight, lambda _: slight)),
-            *((multiply, run.multiply), (products.build_tasks, run.build)),
-            (products._packing_tasks, run.packed),
+            *((products.build_tasks, run.build), (launch_windows.pitch_of, lambda *_: None)),
             *((loops.coalesce, _coalesce), (windows.window, _window)),
             *((it, it.__wrapped__) for it in (steps.step_for, folds.fold_step)),
-            (native.address, lambda x: x.start),
             *((shapes.fits, lambda *_: True), (map_reduce._require_valid, lambda *_: None)),
             (along_axis._require_in_range, lambda *_: None),
         ),

@@ -28,9 +28,7 @@ from cellfold_spec.law import assume
 from cellfold_spec.shapes import Shape
 from cellfold_spec.steps import Loop, Work, step_does_the_operations_work
 
-_SAMPLED = (
-    "other index maps, products in half precision, packing, and the tasks for maps with no strides"
-)
+_SAMPLED = "other index maps, products in half precision, and the tasks for maps with no strides"
 _ROUTES = ("slight", "whole", "shared out")
 
 
@@ -112,7 +110,7 @@ def _(given: Given, turns: int) -> bool:
     return _holds(it, ("multiply", fused), inputs, route)
 
 
-@_step("`step_for` the sum of products in a convolution, up to its packing; no halves")
+@_step("`step_for` the sum of products in a convolution, up to its staging; no halves")
 def _(given: Given, turns: int) -> bool:
     (dtype, route, fused), extents = _profile(given, turns), given.shape("extents", 6, 2)
     image, out, row, column, channel, down = counters(6)

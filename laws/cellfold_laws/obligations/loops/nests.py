@@ -13,7 +13,7 @@ from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
-from cellfold.backend import launch, launch_indirect
+from cellfold.backend import launch, launch_indirect, processor
 from cellfold.ir.expression import Expression, Fold, copy_of
 from cellfold.ir.scalar import trace, trace_fold
 from cellfold.plan.loops import RUN, Axis, Nest
@@ -56,7 +56,7 @@ class _Call:
     """Any operands of a launch, and what its nest does for any cell of them."""
 
     def __init__(self, given: Given, count: int, cells: int, terms: int = 0) -> None:
-        self.instruction_sets = ("avx2",) if terms else ("avx2", "avx512")  # Folds ignore it.
+        self.instruction_sets = processor.INSTRUCTION_SETS
         self.given, self.extents = given, given.shape("extents", cells + terms, 1)
         self.addresses, self.offsets, self.more = (
             given.shape(name, count, None) for name in ("addresses", "offsets", "nest's offsets")
@@ -77,7 +77,9 @@ class _Call:
 
     def read(self, plan: Callable[[], Any], fold: Fold | None = None) -> OneCell:
         with self._standing_in():
-            ((recipe, words),) = plan()
+            ((recipe, addresses, words, scratch),) = plan()
+        own = [(number, 0) for number in range(len(self.strides))]
+        require([*addresses] == own and not scratch, "the kernel gets each operand's address")
         reader = OneCell(self.given, (*self.addresses, *words), self.extents, self.cell, fold)
         reader.run(recipe.nest(*recipe.arguments))
         return reader
@@ -107,9 +109,9 @@ class _Call:
             "coalesce": unchanged,
         }
         native = SimpleNamespace(kernel=lambda recipe: recipe, pack=tuple)
-        processor = SimpleNamespace(instruction_set=instruction_set)
+        chosen = SimpleNamespace(instruction_set=instruction_set)
         with (
-            mock.patch.multiple(launch, **plans, native=native, processor=processor),
+            mock.patch.multiple(launch, **plans, native=native, processor=chosen),
             mock.patch.multiple(launch_indirect, coalesce=unchanged),
         ):
             yield

@@ -7,6 +7,7 @@ Elements are never computed with, so what is shown holds for every value.
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from cellfold.ir import loops
@@ -171,8 +172,28 @@ class OneCell:
         if start <= self.cell[-1] - lane < stop:
             self.integers[loop.counter] = self.cell[-1] - lane
             self.lane, self.lanes, self.vectors = lane, loop.step, {}
-            self.run(loop.body)
+            if loop.step > 1 and self.cell[-1] >= stop:
+                self.stand_idle(loop.body)
+            else:
+                self.run(loop.body)
             self.lane = None
+
+    def stand_idle(self, body: loops.Block) -> None:
+        """A lane past the loop's end touches only its own room, and what lane 0 reads too."""
+        for statement in body:
+            if isinstance(statement, loops.For):
+                self.stand_idle(statement.body)
+            elif isinstance(statement, loops.Load | loops.LoadGroup | loops.Store):
+                stores = isinstance(statement, loops.Store)
+                place: Any = statement.target if stores else statement.source  # type: ignore[union-attr]
+                if room := next((name for name in _names(place.address) if name in self.rooms), ""):
+                    assert self.fold is not None
+                    self.address(place, self.fold.totals[list(self.rooms).index(room)], self.lanes)
+                elif stores or place.access != "repeated" or isinstance(statement, loops.LoadGroup):
+                    masked = place.count is not None and place.access == "adjacent"
+                    require(
+                        masked and self.lane >= self.integer(place.count), "idle lanes are masked"
+                    )
 
     def over_terms(self, loop: loops.For) -> None:
         require(self.lane is not None and self.depth == 2, "a loop over terms lies in both walks")
@@ -206,6 +227,9 @@ class OneCell:
     def address(self, place: loops.Place, dtype: str, lanes: int) -> tuple[Any, str]:
         """Where this cell's lane lies, and the scratch memory that it is in, if any."""
         require(self.lane is not None and lanes == self.lanes, "a vector is as long as a turn")
+        if place.count is not None:
+            count = self.integer(place.count)
+            require((self.lane < count) & (count < lanes), "a cell's own lane is not masked")
         size = WIDTHS[dtype] // 8
         stride = {"adjacent": size, "repeated": 0, "strided": self.integer(place.stride)}
         address = self.integer(place.address) + self.lane * stride[place.access]
@@ -255,11 +279,7 @@ class OneCell:
         elif not isinstance(value, Result):
             dtype = self.fold.totals[value.which] if self.fold else value.dtype
             value = Result(identity(dtype), (value,))
-        place = (
-            place
-            if place.access == "adjacent"
-            else loops.Place(place.address, place.stride, "strided")
-        )
+        place = place if place.access == "adjacent" else replace(place, access="strided")
         self.stores.append((value, self.address(place, value.expression.dtype, self.lanes)[0]))
         if self.depth == 2:
             self.scanned += 1

@@ -184,6 +184,30 @@ def _(given: Given, lanes: Sequence[int]) -> Any:
     return rendered_code_is_its_nest(meant, done)
 
 
+@z3_proof(
+    rendered_code_is_its_nest,
+    "`Load` and `Store` of a vector's first lanes; all addresses; each count; {kinds}",
+    kinds=(
+        (("float32", 8), ("bool", 8)),
+        (("float32", 16), ("float64", 8), ("float16", 8), ("bool", 64)),
+        tuple((dtype, lanes) for dtype in _SIZES for lanes in (8, 16, 32, 64)),
+    ),
+)
+def _(given: Given, kinds: Sequence[tuple[str, int]]) -> Any:
+    (source, target), meant, done = given.shape("addresses", 2, None), [], []
+    for dtype, lanes in kinds:
+        first, second = (Place(Word(n), count=Word(2)) for n in range(2))
+        nest, size = (
+            (loops.Load("x", dtype, lanes, first), loops.Store("x", second)),
+            WIDTHS[dtype] // 8,
+        )
+        for count in range(1, lanes):
+            (kernel := _Kernel(nest, (source, target, count))).run()
+            done += [*kernel.copies(dtype), (len(kernel._loads),)]
+            meant += [*((target + n * size, source + n * size) for n in range(count)), (count,)]
+    return rendered_code_is_its_nest(meant, done)
+
+
 _OPERATORS: dict[Any, Callable[[Any, Any], Any]] = {
     "add": lambda x, y: x + y,
     "mul": lambda x, y: x * y,

@@ -11,7 +11,8 @@ _LEAST = 5
 
 _LEFT_ALONE = (
     "torch/*",  # It is no part of `verify`.
-    "backend/matmul/[gilmsv]*", "backend/matmul/packing.py", "plan/tiles.py",  # They are proved.
+    "backend/matmul/[gimsv]*", "backend/matmul/lowering.py",
+    "backend/matmul/packing.py", "plan/tiles.py",  # They are proved.
     "backend/elements.py", "backend/render.py", "backend/writer.py",  # So are these.
     "backend/audit.py", "backend/cache.py", "backend/native.py", "backend/processor.py",
     "base/atomic.py", "base/errors.py", "engine/descriptors.py", "tensor/dlpack.py",  # Plumbing.
@@ -19,9 +20,13 @@ _LEFT_ALONE = (
 _FORMULAS = "ir/scalar/*"
 """Their numbers are coefficients and fields of floats, but for the files that `MEANINGS` names."""
 
-MEANINGS: dict[str, set[int]] = {
-    "backend/launch.py": {8, 256, 512},  # Bits in a byte and in a register.
-    "backend/matmul/product.py": {64},  # A cache line.
+MEANINGS: dict[str, set[float]] = {
+    "backend/launch.py": {8, 64, 256, 512},  # Bits in a byte, a mask and a register.
+    "backend/launch_windows.py": {8},
+    "backend/matmul/launches.py": {8},
+    "backend/runner.py": {8, 16, 17, 18, 24},  # Bytes in a word, and places on the board.
+    "execute/folds.py": {8},
+    "ops/long_attention.py": {8, 2.0**100},  # The second is part of a proof of no overflow.
     "base/dtypes.py": {16, 32, 64},
     "engine/memory.py": {8},  # The arena's room for each byte of the machine.
     "engine/settings.py": {1024},  # The most workers.
