@@ -1,7 +1,9 @@
 """The shapes and strides that a graph promises, and tensors that keep the promise."""
 
+import ctypes
 import itertools
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,24 +70,16 @@ def undoing(order: Sequence[int]) -> list[int]:
     return list(map(int, np.argsort(order)))
 
 
-def in_order(x: torch.Tensor, order: Sequence[int]) -> torch.Tensor:
+def in_order(x: torch.Tensor, order: list[int]) -> torch.Tensor:
     """The same elements, lying in this order of the axes."""
+    if order == sorted(order):
+        return x.contiguous()
     stored = x.permute(order)
     return x if stored.is_contiguous() else stored.contiguous().permute(undoing(order))
 
 
-class _Address:
-    """Offers NumPy memory that it does not own."""
-
-    def __init__(self, address: int, layout: Layout) -> None:
-        self.__array_interface__ = {
-            "version": 3,
-            "data": (address, True),
-            "shape": layout.stored,
-            "typestr": f"u{layout.dtype.itemsize}",
-        }
-
-
-def array_at(address: int, layout: Layout) -> np.ndarray:
-    """Whatever lies there when it is read. It keeps nothing alive, and is never a copy."""
-    return np.asarray(_Address(address, layout)).view(TO_NUMPY[layout.dtype])
+def viewer(layout: Layout) -> Callable[[int], np.ndarray]:
+    """From an address to whatever lies there when it is read. The array keeps nothing alive."""
+    shape, dtype = layout.stored, TO_NUMPY[layout.dtype]
+    memory = ctypes.c_char * (math.prod(shape) * dtype.itemsize)
+    return lambda address: np.ndarray(shape, dtype, memory.from_address(address))

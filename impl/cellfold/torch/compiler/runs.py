@@ -18,7 +18,7 @@ from cellfold.ir.buffer_program import Alloc
 from cellfold.program import Lowered, Program
 from cellfold.torch.bridge import adopt, borrowed
 from cellfold.torch.compiler.elements import converted
-from cellfold.torch.compiler.layouts import Layout, array_at, undoing
+from cellfold.torch.compiler.layouts import Layout, undoing, viewer
 from cellfold.torch.compiler.options import Options, Prover
 from cellfold.torch.compiler.stand_in import TO_NUMPY, StandIn, expect
 from cellfold.torch.compiler.tracing import Tracer
@@ -124,6 +124,7 @@ def caller(run: Run, lowered: Lowered, otherwise: Callable[..., Any]) -> Callabl
         for x in run.takes
     ]
     kept: list[tuple[int, Any]] = [(0, None)] * len(promised)
+    viewers = list(map(viewer, run.takes))
     layouts = [layout for _, layout in run.gives]
     own = {it.buffer for it in lowered.instructions if isinstance(it, Alloc)}
     shared = [it not in own or it in lowered.results[:n] for n, it in enumerate(lowered.results)]
@@ -134,7 +135,7 @@ def caller(run: Run, lowered: Lowered, otherwise: Callable[..., Any]) -> Callabl
             if (x.shape, x.stride(), x.dtype, x.is_neg()) == promised[number]:
                 address, array = kept[number]
                 if address != (now := x.data_ptr()):
-                    kept[number] = now, (array := array_at(now, run.takes[number]))
+                    kept[number] = now, (array := viewers[number](now))
             elif (x.shape, x.dtype) != (run.takes[number].shape, run.takes[number].dtype):
                 return otherwise(*tensors)  # The graph's types are only PyTorch's forecast.
             else:

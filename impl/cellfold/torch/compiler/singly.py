@@ -9,7 +9,7 @@ from torch._prims.rng_prims import run_and_save_rng_state, run_with_rng_state
 from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols
 
-from cellfold.torch import attention, mode
+from cellfold.torch import attention, exact, mode
 from cellfold.torch.bridge import wide
 from cellfold.torch.compiler.layouts import Layout, in_order, memory_order
 from cellfold.torch.compiler.options import Options
@@ -74,15 +74,16 @@ class Singly:
         op, example = node.target, node.meta.get("val")
         several = isinstance(example, list | tuple)
         examples = example if several else [example]
-        tensors = [x for x in examples if isinstance(x, torch.Tensor)]
         if not isinstance(op, OpOverload | HigherOrderOperator) and op not in _OURS:
             return op  # type: ignore[no-any-return]  # It works on sizes, or picks a result.
-        if op in _SIZES or (is_view(op) and all(x.is_cpu and not x.is_complex() for x in tensors)):
+        if op in _SIZES or (is_view(op) and not mode._unusual(mode._tensors(examples))):
             return op  # type: ignore[no-any-return]
         orders = [None if is_view(op) else _order_of(x) for x in examples]
 
+        is_direct = op is attention.flash_result or _is_pytorchs(node)
+
         def operation(*args: Any, **kwargs: Any) -> Any:
-            results = self.call(op, args, kwargs)
+            results = op(*args, **kwargs) if is_direct else self.call(op, args, kwargs)
             if several:
                 return list(map(_laid_out, results, orders))
             return _laid_out(results, orders[0])
@@ -92,6 +93,16 @@ class Singly:
 
 _SIZES = {aten.sym_size.int, aten.sym_stride.int, aten.sym_numel.default}
 _OURS = {attention.flash_result, *AS_WRITTEN.values()}
+
+
+def _is_pytorchs(node: Any) -> bool:
+    """Whether the block would hand every call of this node straight to PyTorch."""
+    if not isinstance(node.target, OpOverload):
+        return False
+    operation = mode._describe(node.target)
+    examples = mode._tensors([it.meta.get("val") for it in (node, *node.all_input_nodes)])
+    is_exact = operation.name.removeprefix("aten.") in exact.ALWAYS
+    return is_exact and operation.run is node.target and not mode._unusual(examples)
 
 
 def _order_of(x: Any) -> list[int] | None:
