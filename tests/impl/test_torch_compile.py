@@ -2,6 +2,7 @@
 
 import dataclasses
 import tomllib
+from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import EntryPoint
 from pathlib import Path
 
@@ -256,3 +257,12 @@ def test_a_call_leaves_pytorch_as_it_was_even_if_it_fails():
     with pytest.raises(NotReproducible):
         compiled(lambda x: x.lgamma())(X)
     assert state() == before
+
+
+def test_threads_share_a_compiled_function():
+    run, inputs = compiled(layer), [X + n for n in range(8)]
+    run(X, W)
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(run, inputs, [W] * len(inputs)))
+    assert bits(results) == bits([in_the_block(layer, x, W) for x in inputs])
+    assert torch.backends.mha.get_fastpath_enabled()

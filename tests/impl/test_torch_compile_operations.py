@@ -17,14 +17,17 @@ from impl.torch_rows import CASES, operands  # noqa: E402
 
 torch.compiler.assume_constant_result(torch_cases.random)
 
-RESPELLED = "addcdiv", "softshrink"
-"""PyTorch would trace these with formulas of its own."""
+AWKWARD = "addcdiv", "softshrink", "scatter_reduce"
+"""PyTorch would trace the first two with formulas of its own. The last's rule calls itself."""
 
 APART = "assertions", "foreach"
 """Dynamo refuses the first. An optimiser takes other steps when it is being traced."""
 
 WITHOUT_GRADIENT = "flash_backward", "silu_backward", "remainders", "steps", "views"
 """PyTorch has none for these, or for `lift_fresh` none that its eager and traced code agree on."""
+
+BY_ROWS = ("cross_entropy",)
+"""Dynamo reads `for row in x` as one selection for each row, whose gradients add zeros to -0.0."""
 
 
 def slow(*values):
@@ -43,12 +46,15 @@ def differences(name, dtype, description, *, grad=False, **options):
 
     def results(function):
         x, y = (it.clone() for it in operands(name, dtype)[description])
-        return bits(in_the_block(with_gradients, function, (x.requires_grad_(grad), y)))
+        found = in_the_block(with_gradients, function, (x.requires_grad_(grad), y))
+        return bits([found[0], found[1][0] + 0] if grad and name in BY_ROWS else found)
 
     found = []
     for function in functions_of(name):
         torch.compiler.reset()
-        pairs = zip(results(compiled(function, **options)), results(function), strict=True)
+        with plans_made() as plans:
+            pairs = zip(results(compiled(function, **options)), results(function), strict=True)
+        assert plans
         found += [place for place, (ours, theirs) in enumerate(pairs) if ours != theirs]
     return found
 
@@ -106,7 +112,7 @@ def test_each_translation_has_the_bits_of_pytorchs_own_operation(dtype, monkeypa
     assert TRANSLATIONS.keys() - used == set()
 
 
-@pytest.mark.parametrize("name", [*RESPELLED, *slow(*sorted(CASES.keys() - {*RESPELLED, *APART}))])
+@pytest.mark.parametrize("name", [*AWKWARD, *slow(*sorted(CASES.keys() - {*AWKWARD, *APART}))])
 def test_an_operation_and_its_gradient_have_the_blocks_bits(name):
     grad = name not in WITHOUT_GRADIENT
     assert differences(name, torch.bfloat16, "random", grad=grad) == []

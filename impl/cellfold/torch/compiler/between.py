@@ -7,6 +7,7 @@ compiled a function too often. It compiles nothing under the usual block, so thi
 import contextlib
 import functools
 import inspect
+import threading
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -78,10 +79,7 @@ def _surrounded(function: Callable[..., Any], options: Options) -> Callable[...,
 def _block(options: Options) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         stack.callback(_AS_WRITTEN())
-        stack.callback(
-            torch.backends.mha.set_fastpath_enabled, torch.backends.mha.get_fastpath_enabled()
-        )
-        torch.backends.mha.set_fastpath_enabled(False)
+        stack.enter_context(_without_the_fast_path())
         while isinstance(overrides._get_current_function_mode(), mode._AboveAutograd):
             stack.enter_context(overrides._pop_mode_temporarily())
         while isinstance(modes._get_current_dispatch_mode(), mode._Interceptor):
@@ -99,6 +97,24 @@ def _block(options: Options) -> Iterator[None]:
             modes._is_in_any_mode_without_ignore_compile_internals = False
             set_is_in_mode_without_ignore_compile_internals(False)
         yield
+
+
+_fast_path_was: list[bool] = []
+"""What each running call found. The last to end puts back what the first found."""
+_fast_path_lock = threading.Lock()
+
+
+@contextlib.contextmanager
+def _without_the_fast_path() -> Iterator[None]:
+    """The block avoids the encoder's fused kernels with a mode, which Dynamo would trace."""
+    with _fast_path_lock:
+        _fast_path_was.append(torch.backends.mha.get_fastpath_enabled())
+        torch.backends.mha.set_fastpath_enabled(False)
+    try:
+        yield
+    finally:
+        with _fast_path_lock:
+            torch.backends.mha.set_fastpath_enabled(_fast_path_was.pop())
 
 
 class _Between(mode._Interceptor):

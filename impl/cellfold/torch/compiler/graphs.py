@@ -4,6 +4,7 @@ import collections
 import functools
 import itertools
 import operator
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -47,6 +48,7 @@ class Compiled:
         self._plan = functools.partial(Plan, module, options=options, prove=prove)
         self._recent: collections.deque[tuple[int, ...]] = collections.deque(maxlen=KEPT)
         self._own: dict[tuple[int, ...], Plan] = {}
+        self._lock = threading.Lock()
 
     def __call__(self, arguments: list[Any]) -> Any:
         with (
@@ -57,7 +59,9 @@ class Compiled:
             self._options.arithmetic(),
         ):
             sizes = tuple([read(arguments[number]) for _, number, read in self._symbols])
-            return self._plan_for(sizes).call(arguments)
+            with self._lock:
+                plan = self._plan_for(sizes)
+            return plan.call(arguments)
 
     def _plan_for(self, sizes: tuple[int, ...]) -> Plan:
         plan = self._own.pop(sizes, None)

@@ -27,6 +27,7 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__()
         self._block = mode._Interceptor(strict=True)
+        self._watched = True  # In a kernel's rule, an operation is PyTorch's own, and has no rule.
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -52,13 +53,16 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
         integers = not floating and not (kwargs.get("dtype") or torch.int64).is_floating_point
         exact = operation.is_exact and operation.is_exact(*args, **kwargs)
         translated = name in elements.TRANSLATIONS and (exact or integers)
-        rule = None if exact or translated else operation.rule
+        rule = operation.rule if self._watched and not (exact or translated) else None
         if rule and (floating or rule.makes_floats):
+            self._watched = rule.watched
             try:
                 return rule.function(*(func,) * rule.stores, *args, **kwargs)
             except rules.Declined:
                 if not operation.composite:
                     raise
+            finally:
+                self._watched = True
         if operation.composite:
             return func._op_dk(torch._C.DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
         expect(translated, f"{operation.name} has no translation")
