@@ -81,5 +81,5 @@ def in_order(x: torch.Tensor, order: list[int]) -> torch.Tensor:
 def viewer(layout: Layout) -> Callable[[int], np.ndarray]:
     """From an address to whatever lies there when it is read. The array keeps nothing alive."""
     shape, dtype = layout.stored, TO_NUMPY[layout.dtype]
-    memory = ctypes.c_char * (math.prod(shape) * dtype.itemsize)
+    memory: Any = ctypes.c_char * (math.prod(shape) * dtype.itemsize)
     return lambda address: np.ndarray(shape, dtype, memory.from_address(address))
