@@ -21,7 +21,7 @@ COMPUTES = (
 PLUMBING = (
     *("backend/audit.py", "backend/cache.py", "backend/native.py", "backend/processor.py"),
     *("backend/matmul/lowering.py", "backend/matmul/specialise.py", "backend/matmul/vector.py"),
-    "ops/operation.py",
+    *("backend/progress.py", "ops/operation.py"),
 )
 
 _TEXTS = ("__str__", "__repr__", "_show")
