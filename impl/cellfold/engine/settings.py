@@ -28,6 +28,7 @@ class Settings(NamedTuple):
 
 class _Local(threading.local):
     settings = Settings()
+    named = Settings(engine=None)
 
 
 _local = _Local()
@@ -47,7 +48,8 @@ def context(
     """Change how operations run in this thread. What is not named stays as it is.
 
     workers: how many to use, whatever the tensors' own counts.
-    engine: "threads", "processes", "inline", or a `distributed.Client`.
+    engine: "threads", "processes", "inline", or a `distributed.Client`. If none is named, it is
+        "threads", or "processes" under `always_split`.
     always_split: hand work out even when that costs more than it saves.
     errors: "raise", or "sticky" to get failed tensors back.
     """
@@ -63,13 +65,17 @@ def context(
         raise CellfoldError("context", f"always_split is {always_split!r}, not True or False")
     if errors not in (None, "raise", "sticky"):
         raise CellfoldError("context", f"errors is {errors!r}, not 'raise' or 'sticky'")
-    outer, named = _local.settings, (workers, engine, always_split, errors)
-    merged: list[Any] = [old if new is None else new for old, new in zip(outer, named, strict=True)]
-    _local.settings = Settings(*merged)
+    outer, given = (_local.named, _local.settings), (workers, engine, always_split, errors)
+    merged: list[Any] = [
+        old if new is None else new for old, new in zip(outer[0], given, strict=True)
+    ]
+    named = _local.named = _local.settings = Settings(*merged)
+    if named.engine is None:
+        _local.settings = named._replace(engine="processes" if named.always_split else "threads")
     try:
         yield
     finally:
-        _local.settings = outer
+        _local.named, _local.settings = outer
 
 
 def worker_count(operation: str, count: Any) -> int:
