@@ -31,7 +31,7 @@ from cellfold.plan.views import View
 @functools.lru_cache(maxsize=1024)
 def fold_step(operation: MapReduce, result: Type, layouts: tuple[Layout, ...]) -> Step:
     if 0 in operation.extents:
-        return _no_terms(operation.fold, result)
+        return _no_terms(operation.fold, result, layouts)
     walk = walk_of(operation, (Layout.dense(*result), *layouts))
     if walk.strided and (layouts or not operation.reduction):
         loop, seconds = loop_of(operation, walk), seconds_of(operation)
@@ -88,7 +88,7 @@ def _loops(index: IndexMap) -> set[int]:
     return {loop for part in index for loop in part.loops()}
 
 
-def _no_terms(fold: Fold, result: Type) -> Step:
+def _no_terms(fold: Fold, result: Type, layouts: Sequence[Layout]) -> Step:
     cell = trace(lambda: inline(fold.finish, *initial_totals(fold)), ())
     cells = View(0, (count_of(result.shape),), (result.dtype.itemsize,))
     loops = (
@@ -96,7 +96,7 @@ def _no_terms(fold: Fold, result: Type) -> Step:
         if cells.shape[0]
         else []
     )
-    return Strided(result, (), cells.shape[0] * result.dtype.itemsize * costs.BYTE, loops)
+    return Strided(result, layouts, cells.shape[0] * result.dtype.itemsize * costs.BYTE, loops)
 
 
 def _indexed(fold: Fold, result: Type, walk: Straight) -> Step:
