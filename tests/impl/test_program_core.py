@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 import cellfold as cf
 import cellfold_spec as spec
-from cellfold.execute import folds, products
+from cellfold.backend.matmul.launches import product_launches
+from cellfold.execute import folds
 from cellfold.plan.affine import Index, counters
 from cellfold.plan.straighten import straighten
 from cellfold_spec.arithmetic import same_bits
@@ -112,8 +113,8 @@ def test_a_bad_map_reduce_is_refused(options, why):
 @pytest.mark.parametrize("dtype", ["float32", "float16", "int32"])
 @pytest.mark.parametrize("turned", [False, True])
 def test_a_sum_of_products_runs_on_the_matmul_kernel(monkeypatch, dtype, turned):
-    calls, multiply = [], products.multiply
-    monkeypatch.setattr(products, "multiply", lambda *args: calls.append(multiply(*args)))
+    loops, loop_of = [], folds.loop_of
+    monkeypatch.setattr(folds, "loop_of", lambda *args: loops.append(loop_of(*args)) or loops[-1])
     a, b = normal(3, 9, 20, dtype=dtype), normal(11, 20, dtype=dtype)
     result = cf.map_reduce(
         [a, b],
@@ -125,7 +126,7 @@ def test_a_sum_of_products_runs_on_the_matmul_kernel(monkeypatch, dtype, turned)
         maps=[lambda n, i, j, k: (n, 8 - i, k), lambda n, i, j, k: (j, k)],
         out_map=lambda n, i, j: (j, n, i) if turned else (n, i, j),
     ).numpy()
-    assert calls
+    assert [loop.plan for loop in loops] == [product_launches]
     expected = cf.matmul(a[:, ::-1], b.T).numpy()
     assert same_bits(result, np.moveaxis(expected, 2, 0) if turned else expected)
 

@@ -10,20 +10,21 @@ import numpy as np
 from cellfold.base import dtypes
 from cellfold.base.arguments import one_dtype, real
 from cellfold.base.errors import DTypeMismatch, InvalidArgument, ShapeMismatch
+from cellfold.ir.expression import Fold
 from cellfold.ir.map_reduce import MapReduce, mapping
-from cellfold.ir.products import seen
+from cellfold.ir.products import seen, sum_of_products
 from cellfold.ir.scalar import trace
 from cellfold.ir.scalar.operands import dtype_name
 from cellfold.ops.assembly import pad
 from cellfold.ops.bind import bind, operand, peek
 from cellfold.ops.elementwise import add, multiply, where
 from cellfold.ops.fusing import array_of, fusing, worth_fusing
-from cellfold.ops.layout import reshaped, selecting
+from cellfold.ops.layout import selecting
 from cellfold.ops.long_attention import by_stretches, may_skip
 from cellfold.ops.matmul import unrounded_product
 from cellfold.ops.normalize import weights_of
 from cellfold.ops.operation import composite
-from cellfold.ops.precision import narrowed, widened
+from cellfold.ops.precision import narrowed, total_dtype, widened
 from cellfold.ops.transcendental import require_single
 from cellfold.plan.affine import counters
 from cellfold.plan.layout import plan_transpose
@@ -100,7 +101,7 @@ def scaled(q: Any, k: Any, scale: float | None) -> tuple[Tensor, Tensor]:
 
 def scores_of(q: Tensor, k: Tensor, mask: Any, first: int | None, how: Products) -> Tensor:
     """Unless `first` is None, query i sees only the keys up to `first + i`."""
-    scores = by_heads(q, turned(k), how)
+    scores = by_heads(q, k, how, turn=True)
     if mask is not None:
         offset = where(mask, 0.0, -math.inf) if mask.dtype == dtypes.BOOL else widened(mask)
         scores = add(scores, offset)
@@ -115,12 +116,25 @@ def _causal(scores: Tensor, first: int) -> Tensor:
     return bind(_NAME, mapping(scores.shape, [point, (ahead,)], _SUM), scores, line)
 
 
-def by_heads(ours: Any, shared: Any, how: Products) -> Tensor:
-    """`ours @ shared`. The rows of all the heads that share a matrix are stacked."""
-    group = 1 if ours.shape[:-2] == shared.shape[:-2] else ours.shape[-3] // shared.shape[-3]
-    stacked = reshaped(_NAME, ours, (*shared.shape[:-2], group * ours.shape[-2], ours.shape[-1]))
-    product = how.product(stacked, shared)
-    return reshaped(_NAME, product, (*ours.shape[:-1], shared.shape[-1]))  # type: ignore[no-any-return]
+def by_heads(ours: Any, shared: Any, how: Products, turn: bool = False) -> Tensor:
+    """`ours @ shared`, or its transpose if `turn`. Consecutive heads of ours share a matrix."""
+    total = np.dtype(total_dtype(_NAME, ours, how.accumulator))
+    fold = sum_of_products(ours.dtype, bool(how.fused), total)
+    return narrowed(
+        bind(_NAME, _by_heads(ours.shape, shared.shape, turn, fold), ours, shared), ours
+    )
+
+
+@functools.lru_cache(maxsize=1024)
+def _by_heads(ours: Shape, shared: Shape, turn: bool, fold: Fold) -> MapReduce:
+    """The loops are those of the shared matrices, the heads that share one, and a product's."""
+    *matrices, terms, columns = seen(shared, turn)
+    group = 1 if ours[:-2] == shared[:-2] else ours[-3] // shared[-3]
+    *matrix, head, row, column, term = counters(len(ours) + 2)
+    own = (*matrix[:-1], *(it * group + head for it in matrix[-1:]), row)
+    maps = (*own, term), seen((*matrix, term, column), turn)
+    loops = *matrices, group, ours[-2], columns
+    return MapReduce((*ours[:-1], columns), loops, (terms,), maps, (*own, column), fold)
 
 
 def turned(x: Any) -> Any:

@@ -66,7 +66,7 @@ def attention_grads(
     (q, k), (of_query, of_key) = scaled(query, key, scale), factors(query.shape[-1], scale)
     scores = scores_of(q, k, mask, 0 if causal else None, how)
     weights = weights_of(scores, -1, how.accumulator, may_be_masked=True)
-    of_scores = softmax_grad(by_heads(grad, turned(v), how), weights, -1, how.accumulator)
+    of_scores = softmax_grad(by_heads(grad, v, how, turn=True), weights, -1, how.accumulator)
 
     def joined(each: Tensor, shape: Shape) -> Tensor:
         if each.shape == shape:

@@ -118,7 +118,12 @@ def as_map(point: Sequence[Any]) -> IndexMap:
 
 
 def offset_of(index: IndexMap, strides: Sequence[int]) -> Index:
-    return sum((part * stride for part, stride in zip(index, strides, strict=True)), Index())
+    constant, merged = 0, dict[Atom, int]()
+    for part, stride in zip(index, strides, strict=True):
+        constant += part.constant * stride
+        for atom, coefficient in part.terms:
+            merged[atom] = merged.get(atom, 0) + coefficient * stride
+    return Index(constant, tuple(term for term in merged.items() if term[1]))
 
 
 def _of(atom: Atom) -> Index:

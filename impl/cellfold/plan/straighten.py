@@ -40,8 +40,9 @@ def straighten(extents: Shape, outer: int, offsets: Sequence[Index]) -> Straight
 
 def simplify(index: Index, extents: Shape) -> Index:
     """An equal expression with no remainder, and no division that the loops' ranges settle."""
-    if all(isinstance(atom, int) and extents[atom] != 1 for atom, _ in index.terms):
-        return index
+    turning = [it for it in index.terms if isinstance(it[0], int) and extents[it[0]] != 1]
+    if all(isinstance(atom, int) for atom, _ in index.terms):
+        return Index(index.constant, tuple(turning))
     total = Index(index.constant)
     for atom, coefficient in index.terms:
         if isinstance(atom, int):

@@ -28,8 +28,8 @@ MUTANTS = [
     Mutant(
         "terms_of_a_group_taken_backwards",
         _NESTS,
-        "it[turn] for it in columns",
-        "it[size - 1 - turn] for it in columns",
+        "it[term] for it in columns",
+        "it[size - 1 - term] for it in columns",
         _EACH_CELL,
     ),
     Mutant(
@@ -40,17 +40,31 @@ MUTANTS = [
         _EACH_CELL,
     ),
     Mutant(
+        "mask_lets_one_lane_too_many_through",
+        _NESTS,
+        "moved(cells, whole, -1))",
+        'Arithmetic("add", moved(cells, whole, -1), 1))',
+        _EACH_CELL,
+    ),
+    Mutant(
+        "mask_is_shifted_by_one",
+        "cellfold/backend/writer.py",
+        "shl i64 1, {count}",
+        "shl i64 2, {count}",
+        ("rendered_code_is_its_nest",),
+    ),
+    Mutant(
         "totals_have_half_the_room",
         _NESTS,
-        "RUN * size",
-        "RUN * size // 2",
+        "(RUN + vectors.lanes) * size",
+        "(RUN + vectors.lanes) * size // 2",
         _EACH_CELL,
     ),
     Mutant(
         "scan_stores_a_group_in_one_place",
         _NESTS,
-        "along[0]), turn, along[0])",
-        "along[0]), 0, along[0])",
+        "give(out[term], lanes)",
+        "give(out[0], lanes)",
         _EACH_CELL,
     ),
     Mutant(

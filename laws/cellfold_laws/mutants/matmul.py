@@ -66,22 +66,25 @@ MUTANTS = [
     Mutant(
         "matrices_always_fused",
         _OPERATION,
-        "left, right, dtype, fused)",
-        "left, right, dtype, fused or len(left) == len(right) == 2)",
+        "(dtype, fused, total)",
+        "(dtype, fused or len(left) == len(right) == 2, total)",
         ("batched_matmul_matrices", "batched_matmul_values"),
     ),
     Mutant(
         "single_rows_fused",
-        "cellfold/execute/products.py",
-        "(processor.instruction_set(), fused)",
-        "(processor.instruction_set(), fused or count_of(shapes[0][:-1]) == 1)",
+        "cellfold/execute/folds.py",
+        "processor.instruction_set(), fused)",
+        "processor.instruction_set(), fused or len(cells) == 1)",
         ("batched_matmul_row_alone",),
     ),
     Mutant(
         "operand_used_as_scratch",
-        "cellfold/execute/products.py",
-        "        return target\n",
-        "        if left.flags.writeable:\n            left[...] = 0\n        return target\n",
+        "cellfold/ops/bind.py",
+        "    return Tensor(Storage(step(arrays, workers, None)), workers)\n",
+        "    result = step(arrays, workers, None)\n"
+        "    if name == 'matmul' and arrays[0].flags.writeable:\n"
+        "        arrays[0][...] = 0\n"
+        "    return Tensor(Storage(result), workers)\n",
         ("batched_matmul_reads_only",),
     ),
     Mutant(

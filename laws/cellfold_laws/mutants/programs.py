@@ -31,8 +31,8 @@ WRONG_PASSES = [
     Mutant(
         "transposed_operand_overwritten",
         _LOWERING,
-        "self.reuse and can_overwrite(it) and",
-        "self.reuse and it.count == value.count and",
+        "reads_own_cell(operation, number, other.shape)",
+        "other.count == value.count",
         _HAZARDS,
     ),
     Mutant(

@@ -48,8 +48,8 @@ MUTANTS = [
     Mutant(
         "causal_mask_has_a_window",
         "cellfold/ops/attention.py",
-        "np.tri(*scores.shape[-2:], dtype=np.bool_)",
-        "np.triu(np.tri(*scores.shape[-2:], dtype=np.bool_), -2048)",
+        "np.zeros(first + queries, dtypes.FLOAT32)",
+        "np.where(np.arange(first + queries) < queries - 2048, -np.inf, 0).astype('f4')",
         ("no_number_is_a_threshold",),
     ),
     Mutant(

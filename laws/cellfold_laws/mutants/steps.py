@@ -16,8 +16,8 @@ MUTANTS = [
     Mutant(
         "shared_out_products_are_never_fused",
         "cellfold/execute/products.py",
-        "depth_for(route.tasks), variant))",
-        "depth_for(route.tasks), (variant[0], fused and terms < 10**7)))",
+        "(what.instruction_set, what.fused))",
+        "(what.instruction_set, what.fused and plan.left[-1] < 10**7))",
         _LAWS,
     ),
     Mutant(

@@ -19,8 +19,9 @@ from cellfold.program.fusion.nests import Fused, Nest
 
 _MOST_MEMBERS = 16
 
-_ROW_CELLS = 2**16
-"""A longer row fits no cache, and is taken only if it is one line of its value."""
+_ROW_CELLS, _MANY_ROWS = 2**16, 8
+"""No row of scratch may grow past this many cells, unless it is one line of its value. A value may
+join with a longer row than that, if there are enough rows to share among workers."""
 
 _SLIM, _LONGER = 128, 8
 """A product runs by rows only if it has a side this short, or is this many times longer and higher
@@ -87,9 +88,11 @@ def _joined(first: _Group, second: _Group, rows: int) -> _Group | None:
         return None
     rows = math.gcd(rows, count_of(first.grid), count_of(second.grid))
     grid = shared_grid(rows, [extents_of(it.loops.cells) for it in members])
+    rows, new = count_of(grid), first.members[-1]
+    grown = [it for own in (first, second) if count_of(own.grid) > rows for it in own.members[:-1]]
     fits = all(
-        it.value.count // count_of(grid) <= max(_ROW_CELLS, *it.value.shape[-1:], 1)
-        for it in members[:-1]
+        it.value.count // rows <= max(_ROW_CELLS, *it.value.shape[-1:], 1)
+        for it in (grown if rows >= _MANY_ROWS else [*grown, new])
     )
     suits = grid and fits and all(_suits(it, grid) for it in members)
     return _Group(members, grid) if suits else None

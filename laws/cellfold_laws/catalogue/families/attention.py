@@ -63,7 +63,7 @@ ROWS = [
             Mutant(
                 "scale_loses_its_sign", _FILE, "math.copysign(root, scale)", "root", (_FORMULA,)
             ),
-            Mutant("causal_hides_itself", _FILE, "[-2:], dtype=", "[-2:], -1, dtype=", (_FORMULA,)),
+            Mutant("causal_hides_itself", _FILE, "(queries - 1)", "queries", (_FORMULA,)),
             Mutant("mask_only_discourages", _FILE, "0.0, -math.inf", "0.0, -9.0", (_PADDING,)),
             Mutant(
                 "a_query_that_sees_nothing_is_nan",

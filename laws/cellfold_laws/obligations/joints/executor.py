@@ -155,6 +155,7 @@ def _standing_in(run: _Run, slight: bool) -> Iterator[None]:
         mock.patch.multiple(along_axis, np=numpy),
         mock.patch.object(sweeps.Native, "run", lambda *given: run.sweep(*given)),
         replaced(
+            *((plan, plan) for plan in _LAUNCHERS),
             *((job.start, run.start), (job.Job, run.job), (schedule.is_slight, lambda _: slight)),
             *((products.build_tasks, run.build), (launch_windows.pitch_of, lambda *_: None)),
             *((loops.coalesce, _coalesce), (windows.window, _window)),
