@@ -111,7 +111,7 @@ def scores_of(q: Tensor, k: Tensor, mask: Any, first: int | None, how: Products)
 def _causal(scores: Tensor, first: int) -> Tensor:
     """What is added depends only on how far a key is ahead of its query, so one line holds it."""
     (queries, keys), point = scores.shape[-2:], counters(scores.ndim)
-    line = pad(np.zeros(first + queries, dtypes.FLOAT32), (0,), (keys,), value=-math.inf)
+    line = pad(np.zeros((first + queries,), dtypes.FLOAT32), (0,), (keys,), value=-math.inf)
     ahead = point[-1] - point[-2] + (queries - 1)
     return bind(_NAME, mapping(scores.shape, [point, (ahead,)], _SUM), scores, line)
 

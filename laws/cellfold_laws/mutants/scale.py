@@ -48,7 +48,7 @@ MUTANTS = [
     Mutant(
         "causal_mask_has_a_window",
         "cellfold/ops/attention.py",
-        "np.zeros(first + queries, dtypes.FLOAT32)",
+        "np.zeros((first + queries,), dtypes.FLOAT32)",
         "np.where(np.arange(first + queries) < queries - 2048, -np.inf, 0).astype('f4')",
         ("no_number_is_a_threshold",),
     ),
