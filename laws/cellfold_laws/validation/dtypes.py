@@ -40,7 +40,11 @@ def require_runnable(lowered: Lowered) -> None:
 
 
 def lines_of(instruction: buffers.Instruction) -> Sequence[buffers.Instruction]:
-    return instruction.body if isinstance(instruction, buffers.Blocks) else (instruction,)
+    if not isinstance(instruction, buffers.Blocks):
+        return (instruction,)
+    if not instruction.body or not all(isinstance(it, buffers.Compute) for it in instruction.body):
+        raise Failure("blocks are of one or more map_reduces", certain=True)
+    return instruction.body
 
 
 def require_one_type_each(lowered: Lowered) -> None:

@@ -1,6 +1,7 @@
 """Put cellfold's two program forms into the spec's terms, one construct at a time."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
@@ -123,14 +124,22 @@ def _positions(
     )
 
 
-def _map_reduce(inputs: tuple[Operand, ...], it: MapReduce, domain: Domain) -> spec.MapReduce:
-    def mapping(index: IndexMap) -> spec.IndexMap:
-        return lambda point: [_evaluate(part, point, domain) for part in index]
+@dataclass(frozen=True)
+class _Map:
+    """A function of a point. Maps that are written alike are equal."""
 
+    parts: IndexMap
+    domain: Domain
+
+    def __call__(self, point: Sequence[int]) -> list[int]:
+        return [_evaluate(part, tuple(point), self.domain) for part in self.parts]
+
+
+def _map_reduce(inputs: tuple[Operand, ...], it: MapReduce, domain: Domain) -> spec.MapReduce:
     return spec.MapReduce(
         inputs,
-        tuple(map(mapping, it.maps)),
-        mapping(it.out_map),
+        tuple(_Map(index, domain) for index in it.maps),
+        _Map(it.out_map, domain),
         it.loops,
         it.reduction,
         tuple(map(domain.function, it.fold.steps)),

@@ -7,8 +7,9 @@ next read, and that reader's proof fails. At the end each result must hold the s
 """
 
 import contextlib
+import functools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 
 import z3
 
@@ -25,6 +26,7 @@ from cellfold_laws.validation.dtypes import (
     require_same_shapes,
     require_typed,
 )
+from cellfold_laws.validation.forms import form_of
 from cellfold_laws.validation.points import Point, Term, any_point, same_turn
 from cellfold_laws.validation.result import Failure
 from cellfold_laws.validation.source import Source, prove_covering
@@ -103,7 +105,8 @@ class Simulation:
             with _blamed(number, instruction):
                 self.step(target.instructions[number], *names[number])
         for number, (value, buffer) in enumerate(zip(source.results, target.results, strict=True)):
-            self.prove_result(number, value, buffer)
+            proof = functools.partial(self.prove_result, number, value, buffer)
+            self.patiently(proof, None, value.name)
         self.prove_same_refusals()
         require_runnable(self.lowered)
 
@@ -141,20 +144,46 @@ class Simulation:
                     raise Failure("it copies between different shapes", certain=False)
                 self.prove(point, reader.legal(), reader)
                 self.memory[out.name] = self.memory[source.name]
-            case Write(out):
+            case Write(out) | Compute(out):
+                self.patiently(lambda: self.prove_stored(instruction, value), instruction, value)
+                self.memory[out.name] = self.source.rows[value]
+                self.unchecked.discard(value)
+
+    def prove_stored(self, instruction: Write | Compute, value: str) -> None:
+        match instruction:
+            case Write():
                 self.prove_write(instruction, value)
-                self.memory[out.name] = self.source.rows[value]
-            case Compute(out, MapReduce() as operation):
-                self.prove_fold(out, operation, value)
-                self.memory[out.name] = self.source.rows[value]
+            case Compute(out, MapReduce() as fold):
+                form = self.form_of_fold(out, fold, value)
+                self.prover.once(form, lambda: self.prove_fold(out, fold, value))
             case Compute(out, operation) if isinstance(operation, AlongAxis):
                 theirs = (*self.definition(value), self.source.rows)
                 along_axis.prove_same(self.prover, (out, operation, self.memory), theirs)
-                self.memory[out.name] = self.source.rows[value]
-                self.unchecked.discard(value)
             case Compute(out, operation):
                 self.prove_compute(out, operation, value)
-                self.memory[out.name] = self.source.rows[value]
+
+    def patiently(self, proof: Callable[[], None], of: Instruction | None, value: str) -> None:
+        """If a proof fails, try it with more of the source's definitions, and then with all."""
+        try:
+            return proof()
+        except Failure as failure:
+            if failure.certain:
+                raise
+            memory, rows = self.memory, self.source.rows
+            reads = getattr(getattr(of, "operation", None), "inputs", ())
+            held = [memory[it.name].label for it in reads if it.name in memory]
+            for after in [held, []] if held else [held]:
+                self.source.rows = deeper = self.source.unfolded(after, value)
+                self.memory = {
+                    name: deeper[row.label] if rows.get(row.label) is row else row
+                    for name, row in memory.items()
+                }
+                try:
+                    with contextlib.suppress(Failure):
+                        return proof()
+                finally:
+                    self.memory, self.source.rows = memory, rows
+            raise
 
     def create(self, name: str, row: Row) -> None:
         if name in self.memory:
@@ -217,6 +246,15 @@ class Simulation:
             _same(stored == defined, value, point, reader, theirs),
         ]
         self.prove(point, claims, reader, theirs)
+
+    def form_of_fold(self, out: Operand, ours: MapReduce, value: str) -> Hashable:
+        """All that `prove_fold` looks at. Checked positions are facts that no form holds."""
+        result, operation = self.definition(value)
+        if self.checked.limits or not isinstance(operation, Broadcast | MapReduce):
+            return object()
+        in_place = tuple(it.name == out.name for it in ours.inputs)
+        reads = form_of((ours, self.memory), (operation, self.source.rows))
+        return out.shape, result.shape, in_place, reads
 
     def prove_fold(self, out: Operand, ours: MapReduce, value: str) -> None:
         """Two folds over the same points from the same start are equal if each step is.
@@ -281,14 +319,16 @@ class Simulation:
                     raise Failure(reason, certain=False)
 
     def prove(self, point: Point, claims: Sequence[Claim], *readers: Reader) -> None:
-        """Positions that have passed a check are known to be in range.
+        """Positions that have passed a check are known to be in range, and formulas to be words.
 
         Z3 may give a computed position a value that no input does, so a fault then needs a witness.
         """
         words = [access.word for reader in readers for access in reader.accesses]
         if self.source.demands:
             claims = [claim._replace(fault=False) for claim in claims]
-        self.prover.prove(point, claims, self.checked.about(words))
+        formulas = [it.word for reader in readers for it in reader.accesses if it.row.inlined]
+        written = [word != NOTHING for word in formulas]
+        self.prover.prove(point, claims, [*self.checked.about(words), *written])
 
 
 @contextlib.contextmanager

@@ -1,11 +1,12 @@
 """The machine that builds formulas, and the prover that decides them.
 
-Elements are integers about which nothing is known but that they are not negative: an input is an
-uninterpreted function from offsets to words, and so is each primitive of a combiner. What is
-proved therefore holds for every bit pattern and any arithmetic. Extents are constants, so index
-formulas are linear, and their size does not depend on the tensors'.
+Elements are integers: an input is an uninterpreted function from offsets to words that are not
+negative, and each primitive of a combiner is one from words to words. What is proved therefore
+holds for every bit pattern and any arithmetic. Extents are constants, so index formulas are linear,
+and their size does not depend on the tensors'.
 """
 
+import functools
 import hashlib
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
@@ -27,7 +28,7 @@ _TIME_LIMIT_MS = 120_000
 class Row(NamedTuple):
     """The cells of a value or buffer. The label says whose they are.
 
-    Those of a value that is `inlined` are formulas, as no buffer holds them.
+    Those of a value that is inlined are formulas, as no buffer holds them.
     """
 
     label: str
@@ -36,26 +37,35 @@ class Row(NamedTuple):
     inlined: bool = False
 
 
-def unknown_words(name: str, arity: int) -> Callable[..., Term]:
-    function = z3.Function(name, *[z3.IntSort()] * (arity + 1))
-    return lambda *arguments: z3.Abs(function(*arguments))
+class Unknown:
+    """A function from offsets to words, of which nothing else is known."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    @functools.cached_property
+    def _function(self) -> Term:
+        return z3.Function(self.name, z3.IntSort(), z3.IntSort())
+
+    def __call__(self, at: Term) -> Term:
+        return z3.Abs(self._function(at))
 
 
 class Formulas:
     """The symbolic domain. Equal primitives, and equal literals, are the same function."""
 
     def __init__(self) -> None:
-        self._functions: dict[Hashable, Callable[..., Term]] = {}
+        self._tables: dict[Hashable, Unknown] = {}
         self._combiners: dict[Expression, Callable[..., Term]] = {}
 
     def function(self, expression: Expression) -> Callable[..., Term]:
-        if (result := expression.nodes[-1]).primitive == "input":
-            return lambda *arguments: arguments[result.word]
         if expression not in self._combiners:
             self._combiners[expression] = self._combiner(expression)
         return self._combiners[expression]
 
     def _combiner(self, expression: Expression) -> Callable[..., Term]:
+        if (result := expression.nodes[-1]).primitive == "input":
+            return lambda *arguments: arguments[result.word]
         terms: list[Term] = []
         for primitive, dtype, places, word in expression.nodes:
             if primitive in ("input", "constant"):
@@ -74,17 +84,13 @@ class Formulas:
         return combiner
 
     def table(self, values: np.ndarray) -> Callable[[Term], Term]:
-        return self._function((values.dtype, hashlib.sha256(values.tobytes()).digest()), 1)
+        key = values.dtype, hashlib.sha256(values.tobytes()).digest()
+        return self._tables.setdefault(key, Unknown(f"f{len(self._tables)}"))
 
     def quotient(self, dividend: Term, divisor: int) -> Term:
         if divisor <= 0:
             raise Failure(f"an index is divided by {divisor}", certain=True)
         return quotient(dividend, divisor)
-
-    def _function(self, key: Hashable, arity: int) -> Callable[..., Term]:
-        if key not in self._functions:
-            self._functions[key] = unknown_words(f"f{len(self._functions)}", arity)
-        return self._functions[key]
 
 
 @dataclass(frozen=True, eq=False)
@@ -193,6 +199,7 @@ class Model:
 class Prover:
     def __init__(self) -> None:
         self.queries = 0
+        self._proved: set[Hashable] = set()
         self._solver = z3.SimpleSolver()
         self._solver.set(rlimit=_RESOURCE_LIMIT, timeout=_TIME_LIMIT_MS)
 
@@ -209,6 +216,12 @@ class Prover:
             return None if answer == z3.unsat else Model(solver.model())
         finally:
             solver.pop()
+
+    def once(self, form: Hashable, proof: Callable[[], None]) -> None:
+        """Run a proof, unless one of the same form has passed. See `forms.py`."""
+        if form not in self._proved:
+            proof()
+            self._proved.add(form)
 
     def prove(self, point: Point, claims: Sequence[Claim], facts: Sequence[Term] = ()) -> None:
         """Raise a `Failure` that explains the first claim that is false at some point."""
