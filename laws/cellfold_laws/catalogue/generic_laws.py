@@ -150,7 +150,8 @@ def _register_sized(family: Sequence[Row]) -> None:
     over(
         scale.no_size_is_special,
         "z3",
-        "the public function down to the executor, but for checks of capacity; all sizes; "
+        "the public function down to the executor, but for checks of capacity and the sizes from "
+        "which an eager call is fused or attends by stretches; all sizes; "
         "every dtype; each option, though not in every combination; ranks {ranks}",
         ways_down.explore,
         leaves="other combinations of options, other ranks, calls with several sizes of 1, "

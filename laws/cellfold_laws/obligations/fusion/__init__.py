@@ -1,0 +1,1 @@
+"""Obligations for `cellfold_spec.fusion`."""
