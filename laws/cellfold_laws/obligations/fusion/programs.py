@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from cellfold.program import Lowered
 from cellfold_laws.generators.chains import Chain
 from cellfold_laws.generators.functions import functions
 from cellfold_laws.obligations import obligation, property_test
+from cellfold_laws.obligations.common.comparisons import Comparison, sweep
 from cellfold_laws.obligations.common.seeded import Note, seeded_sweep
 from cellfold_laws.provers.claims import Result
 from cellfold_laws.provers.sampling import Draw
@@ -56,7 +58,7 @@ def _(rng: random.Random, note: Note) -> bool:
 @seeded_sweep(
     spec.fused_programs_run_as_defined,
     f"{_CHAINS} that have blocks, in float32; inline, threads and processes",
-    (3, 6, 300),
+    (3, 4, 300),
 )
 def _(rng: random.Random, note: Note) -> bool:
     note(function := Chain(rng.getrandbits(32), (2, 3, 5, 7), 80, "float32"))
@@ -115,3 +117,23 @@ def _(seed: int, sides: Sequence[int]) -> Result:
         return Result("proved", f"{sum(it.queries for it in found)} queries")
     worst = min(found, key=lambda it: (it.ok, it.verdict != "refuted"))
     return Result(worst.verdict, str(worst))
+
+
+@obligation(
+    spec.fused_programs_run_as_defined,
+    "sweep",
+    "the 16 hazards, on a matrix of side {side}, split among 3 threads",
+    side=(4, 6, 18),
+)
+def _(seed: int, side: int) -> Result:
+    x = np.random.default_rng(seed).standard_normal((side, side), np.float32)
+
+    def on_threads(lowered: Lowered) -> Any:
+        with cf.context(engine="threads", workers=3, always_split=True):
+            return lowered(x)
+
+    comparisons = (
+        Comparison(it, partial(spec_results, it, [x]), partial(on_threads, it))
+        for it in (cf.bufferize(cf.trace(function, x), fusion=True) for function in hazards())
+    )
+    return sweep(spec.fused_programs_run_as_defined, comparisons)  # type: ignore[arg-type]
