@@ -121,6 +121,15 @@ def test_a_view_that_is_stored_for_one_reader_and_read_through_by_another_is_pro
     assert verdict(fused(lambda x: cf.concat([y := x.T, y.T, y + y], 1))) == "proved"
 
 
+def test_a_fill_that_is_a_line_of_a_block_is_proved_and_another_is_refuted():
+    right, other = (
+        fused(lambda x, c=c: cf.matmul(np.full((4, 4), c, "float32"), x)) for c in (2, 3)
+    )
+    assert any(isinstance(it, Blocks) for it in right.instructions)
+    assert verdict(right) == "proved"
+    assert verdict(replace(other, source=right.source)) == "refuted"
+
+
 @pytest.mark.parametrize(("step", "length"), [(lambda x: x * x, 60), (lambda x: x.T[::-1], 301)])
 def test_a_long_chain_is_proved(step, length):
     def chain(x):

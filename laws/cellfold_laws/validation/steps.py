@@ -30,6 +30,7 @@ from cellfold_spec.tensor_programs import (
     NOTHING,
     AlongAxis,
     Broadcast,
+    Literal,
     MapReduce,
     Operand,
     Operation,
@@ -156,6 +157,8 @@ class Steps:
         Loops may have been merged or parted, which keeps the order of the points.
         """
         result, operation = self.definition(value)
+        if isinstance(operation, Literal):  # Its row is its definition, whether stored or not.
+            operation = Broadcast(result)
         if isinstance(operation, Broadcast):
             operation = _as_map(result, operation)
         if not isinstance(operation, MapReduce) or _outline(operation) != _outline(ours):
