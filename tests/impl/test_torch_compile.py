@@ -16,7 +16,10 @@ from torch.utils.checkpoint import checkpoint  # noqa: E402
 
 import cellfold as cf  # noqa: E402
 from cellfold.torch import NotReproducible, NotReproducibleWarning  # noqa: E402
-from cellfold.torch.compiler import graphs  # noqa: E402
+from cellfold.torch.compiler import (
+    graphs,
+    packed,
+)
 from impl.compiled_cases import (  # noqa: E402
     backend,
     bits,
@@ -266,3 +269,29 @@ def test_threads_share_a_compiled_function():
         results = list(pool.map(run, inputs, [W] * len(inputs)))
     assert bits(results) == bits([in_the_block(layer, x, W) for x in inputs])
     assert torch.backends.mha.get_fastpath_enabled()
+
+
+def test_frozen_weights_are_packed_once_and_again_after_a_counted_write():
+    model = torch.nn.Sequential(torch.nn.Linear(24, 128), torch.nn.GELU(), torch.nn.Linear(128, 5))
+    compiled = torch.compile(model, backend="cellfold", options={"fused": True, "frozen": True})
+    x, seen = torch.randn(7, 24), []
+
+    def check():
+        with torch.no_grad():
+            result = compiled(x)
+            with reproducible(fused=True):
+                assert torch.equal(result, model(x))
+        seen.append(packed._kept[model[0].weight][1])
+
+    check()
+    check()
+    assert seen[0] is seen[1]
+    assert model[2].weight not in packed._kept  # Its 5 columns fill no panel.
+    model.load_state_dict({name: it + 1 for name, it in model.state_dict().items()})
+    check()
+    model[0].weight.data = torch.randn(128, 24)
+    check()
+    model[0].weight.grad = torch.ones(128, 24)
+    torch.optim.SGD(model.parameters(), lr=0.5).step()
+    check()
+    assert len(set(map(id, seen))) == 4

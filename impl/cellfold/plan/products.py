@@ -98,7 +98,9 @@ def arrange(
 
     if converted[left] or not _is_one(loops.terms, left) or _worth_joining(loops.rows, left):
         stage(left, loops.batches, loops.rows, loops.terms)
-    if converted[right] or not _is_one(loops.terms, right) or _worth_joining(loops.columns, right):
+    in_panels = loops.terms[-1].strides[right] == loops.columns[-1].extent * item
+    joins = not in_panels and _worth_joining(loops.columns, right)
+    if converted[right] or not _is_one(loops.terms, right) or joins:
         term, column = loops.terms[-1], loops.columns[-1]
         nearer = abs(term.strides[right]) < abs(column.strides[right])
         inner = (loops.terms, loops.columns)[:: -1 if nearer and term.extent >= _LONG_RUN else 1]

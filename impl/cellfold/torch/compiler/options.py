@@ -19,6 +19,7 @@ class Options(NamedTuple):
     strict: bool = False
     accumulator: str | None = None
     validate: bool = True
+    frozen: bool = False
 
     @staticmethod
     def of(options: Mapping[str, Any] | None = None, mode: str | None = None) -> "Options":

@@ -13,6 +13,7 @@ from torch.fx.graph import _BoxedCodeGen
 from torch.fx.node import map_arg
 
 from cellfold.program import Lowered
+from cellfold.torch.compiler import packed
 from cellfold.torch.compiler.layouts import SYMBOLIC, Layout, Sizes, known
 from cellfold.torch.compiler.options import Options, Prover
 from cellfold.torch.compiler.runs import Run, caller, lower
@@ -131,6 +132,9 @@ class Plan:
             visit(node)
         outputs = [node for node in nodes if not own.issuperset(self._readers(node))]
         run = Run.of(list(inputs), list(steps), outputs, self._facts)
+        for number, node in enumerate(inputs if self._options.frozen else ()):
+            if (axis := packed.columns_axis(node, self._facts[node], steps)) is not None:
+                run.packs[number] = axis
         if (key := run.key) not in self._lowered:
             program = _attempt(run.traced, "a run of operations")
             self._lowered[key] = program and lower(program, self._options, self._prove)

@@ -1,9 +1,10 @@
 """A run of a graph's nodes, as one validated program that takes and gives PyTorch's tensors."""
 
+import itertools
 import operator
 import warnings
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from cellfold.base.errors import CellfoldError
 from cellfold.ir.buffer_program import Alloc
 from cellfold.program import Lowered, Program
 from cellfold.torch.bridge import adopt, borrowed
+from cellfold.torch.compiler import packed
 from cellfold.torch.compiler.elements import converted
 from cellfold.torch.compiler.layouts import Layout, undoing, viewer
 from cellfold.torch.compiler.options import Options, Prover
@@ -38,6 +40,8 @@ class Run:
     takes: list[Layout]
     steps: list[tuple[Any, Any, Any]]
     gives: list[tuple[Slot, Layout]]
+    packs: dict[int, int] = field(default_factory=dict)
+    """The inputs that its program takes in panels, each with its axis of columns."""
 
     @staticmethod
     def of(
@@ -78,8 +82,10 @@ class Run:
         def graph(*parameters: Any) -> tuple[Any, ...]:
             with Tracer():
                 inputs = [
-                    StandIn.of(value).permute(undoing(layout.order))
-                    for value, layout in zip(parameters, self.takes, strict=True)
+                    StandIn.of(packed.unpacked(value, self.packs[number]))
+                    if number in self.packs
+                    else StandIn.of(value).permute(undoing(self.takes[number].order))
+                    for number, value in enumerate(parameters)
                 ]
                 results = self.results(inputs, _on_stand_ins)
                 stored = []
@@ -88,8 +94,12 @@ class Run:
                     stored.append(converted(x.permute(layout.order), x.dtype))
             return tuple(stored)
 
-        examples = (np.broadcast_to(np.zeros((), TO_NUMPY[x.dtype]), x.stored) for x in self.takes)
-        return cf.trace(graph, *examples)
+        def example(number: int, x: Layout) -> np.ndarray:
+            axis = self.packs.get(number)
+            shape = x.stored if axis is None else packed.panels_shape(x.shape, axis)
+            return np.broadcast_to(np.zeros((), TO_NUMPY[x.dtype]), shape)
+
+        return cf.trace(graph, *itertools.starmap(example, enumerate(self.takes)))
 
 
 def _on_stand_ins(op: Any, args: Any, kwargs: Any) -> Any:
@@ -120,8 +130,10 @@ def caller(run: Run, lowered: Lowered, otherwise: Callable[..., Any]) -> Callabl
     A weight stays at its address, so the array that looks at that address is kept.
     """
     promised = [
-        (x.shape, x.strides, x.dtype, False) if x.is_dense and all(x.shape) else None
-        for x in run.takes
+        (x.shape, x.strides, x.dtype, False)
+        if x.is_dense and all(x.shape) and number not in run.packs
+        else None
+        for number, x in enumerate(run.takes)
     ]
     kept: list[tuple[int, Any]] = [(0, None)] * len(promised)
     viewers = list(map(viewer, run.takes))
@@ -138,6 +150,8 @@ def caller(run: Run, lowered: Lowered, otherwise: Callable[..., Any]) -> Callabl
                     kept[number] = now, (array := viewers[number](now))
             elif (x.shape, x.dtype) != (run.takes[number].shape, run.takes[number].dtype):
                 return otherwise(*tensors)  # The graph's types are only PyTorch's forecast.
+            elif number in run.packs:
+                array = packed.panels_of(x, run.packs[number])
             else:
                 array = np.ascontiguousarray(borrowed(x.permute(run.takes[number].order)))
             arrays.append(array)
