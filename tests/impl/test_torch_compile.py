@@ -16,10 +16,7 @@ from torch.utils.checkpoint import checkpoint  # noqa: E402
 
 import cellfold as cf  # noqa: E402
 from cellfold.torch import NotReproducible, NotReproducibleWarning  # noqa: E402
-from cellfold.torch.compiler import (
-    graphs,
-    packed,
-)
+from cellfold.torch.compiler import graphs, packed  # noqa: E402
 from impl.compiled_cases import (  # noqa: E402
     backend,
     bits,
@@ -279,7 +276,7 @@ def test_frozen_weights_are_packed_once_and_again_after_a_counted_write():
     def check():
         with torch.no_grad():
             result = compiled(x)
-            with reproducible(fused=True):
+            with cf.torch.reproducible(fused=True):
                 assert torch.equal(result, model(x))
         seen.append(packed._kept[model[0].weight][1])
 

@@ -127,14 +127,12 @@ def by_heads(ours: Any, shared: Any, how: Products, turn: bool = False) -> Tenso
 
 @functools.lru_cache(maxsize=1024)
 def _by_heads(ours: Shape, shared: Shape, turn: bool, fold: Fold) -> MapReduce:
-    """The loops are those of the shared matrices, the heads that share one, and a product's."""
-    *matrices, terms, columns = seen(shared, turn)
-    group = 1 if ours[:-2] == shared[:-2] else ours[-3] // shared[-3]
-    *matrix, head, row, column, term = counters(len(ours) + 2)
-    own = (*matrix[:-1], *(it * group + head for it in matrix[-1:]), row)
-    maps = (*own, term), seen((*matrix, term, column), turn)
-    loops = *matrices, group, ours[-2], columns
-    return MapReduce((*ours[:-1], columns), loops, (terms,), maps, (*own, column), fold)
+    *_, terms, columns = seen(shared, turn)
+    group = 1 if ours[:-2] == shared[:-2] else max(ours[-3] // shared[-3], 1)
+    shape, (*head, row, column, term) = (*ours[:-1], columns), counters(len(ours) + 1)
+    matrix = (*head[:-1], *(it // group for it in head[-1:]))
+    maps = (*head, row, term), seen((*matrix, term, column), turn)
+    return MapReduce(shape, shape, (terms,), maps, counters(len(shape)), fold)
 
 
 def turned(x: Any) -> Any:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from cellfold.base.errors import CellfoldError
 from cellfold.execute.windows import Layout, window
 from cellfold.ir.expression import identity
 from cellfold.ir.map_reduce import mapping
@@ -49,7 +50,8 @@ def run(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, A
             layouts.append(layout := Layout(array.shape, array.strides, array.dtype))
             span = None if array.flags.c_contiguous else _span(layout)
             arrays.append(array if span is None else window(array, span))
-    lowered = _lowered(function, tuple(layouts), _Constant(constants), tuple(kwargs))
+    if (lowered := _lowered(function, tuple(layouts), _Constant(constants), tuple(kwargs))) is None:
+        return function(*args, **kwargs)
     results = lowered.run(arrays, workers_of(*given))
     return tuple(results) if isinstance(lowered.source.gives, Branch) else results[0]
 
@@ -69,7 +71,9 @@ def _lowered(
     layouts: tuple[Layout | None, ...],
     constants: _Constant,
     names: tuple[str, ...],
-) -> Lowered:
+) -> Lowered | None:
+    """None if the call is wrong, or has an array for an option. Run as it is, it will tell."""
+
     def call(*parameters: Any) -> Any:
         tensors, others = iter(parameters), iter(constants.value)
         given = [next(others) if it is None else _viewed(next(tensors), it) for it in layouts]
@@ -79,7 +83,11 @@ def _lowered(
     call.__name__ = function.__name__
     types = [Type((_span(it) or it).shape, it.dtype) for it in layouts if it is not None]
     takes = Branch(tuple, (), (tuple_of(len(types)), Branch(dict, (), ())))
-    return bufferize(trace_for(call, takes, types), fusion=True)
+    try:
+        program = trace_for(call, takes, types)
+    except CellfoldError:
+        return None
+    return bufferize(program, fusion=True)
 
 
 def _viewed(parameter: Any, layout: Layout) -> Any:
