@@ -123,6 +123,15 @@ def arrange(
     return Arrangement((0, left, right), matrices, staged, size)
 
 
+def column_runs(rows: int, columns: int, lanes: int) -> list[tuple[int, int]]:
+    """The first column and the count for each call of the kernel. A few columns after the last
+    whole tile would waste most of another, so they get a call with a narrower one."""
+    rest = columns % lanes
+    if rows > FEW_ROWS and columns > lanes and 0 < 2 * rest <= lanes:
+        return [(0, columns - rest), (columns - rest, rest)]
+    return [(0, columns)]
+
+
 def _sorted_out(cells: list[Axis], terms: list[Axis], left: int, right: int) -> _Loops:
     """The columns are the output's last loops. Any others that they share go with the batches."""
     columns: list[Axis] = []

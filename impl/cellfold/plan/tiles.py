@@ -37,6 +37,7 @@ class Tiles(NamedTuple):
     narrow: Tile
     row: Tile
     dots: Tile
+    wide_dots: Tile
 
 
 def _tiles(item: int, *shapes: tuple[int, int, int, int]) -> Tiles:
@@ -46,13 +47,25 @@ def _tiles(item: int, *shapes: tuple[int, int, int, int]) -> Tiles:
     )
 
 
-_TALL, _NARROW = (8, 16, 256, 256), (4, 16, 256, 256)
-_ROW, _LONG_ROW, _DOTS = (1, 128, 8, 16384), (1, 256, 8, 16384), (1, 32, 4096, 32)
+_TALL, _NARROW = (8, 16, 1024, 64), (4, 16, 256, 256)
+_ROW, _LONG_ROW = (1, 128, 8, 16384), (1, 256, 8, 16384)
+_DOTS, _WIDE_DOTS = (1, 32, 4096, 32), (1, 64, 4096, 64)
 _SHAPES = {
-    "avx512": ((6, 256, 256, 2048), (8, 64, 256, 1024), _TALL, _NARROW, _LONG_ROW, _DOTS),
-    "avx2": ((5, 64, 256, 1024), (8, 32, 256, 1024), _TALL, _NARROW, _ROW, _DOTS),
-    "simd128": ((4, 32, 256, 1024), _TALL, _TALL, _NARROW, _ROW, _DOTS),
+    "avx512": (
+        (6, 256, 256, 2048),
+        (8, 64, 1024, 128),
+        _TALL,
+        _NARROW,
+        _LONG_ROW,
+        _DOTS,
+        _WIDE_DOTS,
+    ),
+    "avx2": ((5, 64, 256, 1024), (8, 32, 1024, 64), _TALL, _NARROW, _ROW, _DOTS, _DOTS),
+    "simd128": ((4, 32, 256, 1024), _TALL, _TALL, _NARROW, _ROW, _DOTS, _DOTS),
 }
+_CACHE_WAY = 4096
+"""Streams that lie a multiple of this apart fall in one set of the cache, which holds eight."""
+
 TILES = {(name, item): _tiles(item, *_SHAPES[name]) for name in _SHAPES for item in (4, 8)}
 
 
@@ -60,6 +73,8 @@ def choose_tile(tiles: Tiles, rows: int, columns: int, right_column_stride: int)
     """The fastest variant for a matrix product. Any other would give the same bits."""
     if columns <= tiles.narrow.lanes:
         return tiles.narrow if rows <= tiles.narrow.rows else tiles.tall
+    if rows == 1 and right_column_stride == tiles.row.item:
+        return tiles.row
     if rows == 1:
-        return tiles.row if right_column_stride == tiles.row.item else tiles.dots
+        return tiles.wide_dots if right_column_stride % _CACHE_WAY else tiles.dots
     return tiles.slim if 2 * columns <= tiles.wide.lanes else tiles.wide

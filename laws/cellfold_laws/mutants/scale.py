@@ -84,8 +84,8 @@ MUTANTS = [
     Mutant(
         "exp_underflows_early",
         "cellfold/ir/scalar/transcendental.py",
-        "(x > -104)",
-        "(x > -103.97)",
+        "x <= -104",
+        "x <= -103.97",
         ("operation_gives_its_bits",),
     ),
     Mutant(

@@ -53,8 +53,8 @@ MUTANTS = [
     Mutant(
         "exp_stops_at_the_least_subnormal",
         _ELEMENTS,
-        "where(x < 0, 0, x * math.inf)",
-        "where(x < 0, 1e-45, x * math.inf)",
+        "where(vanishes, 0, (n - half",
+        "where(vanishes, 1, (n - half",
         ("exp_saturates", "silu_and_gelu_are_gates", "softmax_ignores_padding"),
     ),
     Mutant(

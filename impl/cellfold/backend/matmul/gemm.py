@@ -188,11 +188,11 @@ def take_terms(
 def take_groups(sums: list[Vector], left: Matrix, right: Matrix, end: int) -> None:
     """The innermost loop for one row, when each cell's factors lie side by side.
 
-    Each lane is a stream of its own. Two are prefetched in each turn, so each once in a cache line.
+    Each lane is a stream of its own, and is prefetched once in a cache line, which is four turns.
     """
     for k in range(0, end, TILE.group):
-        for g in range(2):
-            prefetch(cell(right, k + AHEAD, (k // 2 + g) % TILE.lanes))
+        for g in range(TILE.lanes // 4):
+            prefetch(cell(right, k + AHEAD, k // TILE.group % 4 + 4 * g))
         group = registers()
         gather_group(group, cell(right, k, 0), right.column_stride)
         for g in range(TILE.group):

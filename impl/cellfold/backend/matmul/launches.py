@@ -1,6 +1,7 @@
 """The launches of a sum of products over any strides: the matmul kernel, and copies around it."""
 
 import functools
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +11,9 @@ from cellfold.backend.matmul import product
 from cellfold.ir.expression import WIDTHS, copy_of
 from cellfold.ir.scalar.tracing import conversion
 from cellfold.plan.loops import Axis
-from cellfold.plan.products import Arrangement, arrange
-from cellfold.plan.views import View
+from cellfold.plan.products import Arrangement, arrange, column_runs
+from cellfold.plan.tiles import TILES
+from cellfold.plan.views import View, narrowed
 
 
 class Product(NamedTuple):
@@ -53,11 +55,20 @@ def product_launches(what: Product, views: tuple[View, ...]) -> list[Launch]:
         move = copy_of(total.itemsize) if source == target else conversion(source, target)
         return [it.on(*numbers, scratch=room) for it in map_launches(move, seen)]
 
-    layouts = (matrix[1:] for matrix in matrices)
-    kernel, swapped, words = product.launch_for(*layouts, total, what.instruction_set, what.fused)
-    out, *inputs = (
-        (SCRATCH if operand in staged else operand, matrix.offset)
-        for operand, matrix in zip(order, matrices, strict=True)
-    )
-    addresses = out, *inputs[:: -1 if swapped else 1], (SCRATCH, size)
-    return [*copies(1), *copies(2), Launch(kernel, addresses, words, room), *copies(0)]
+    def multiplying(first: int, count: int) -> Launch:
+        """For a run of the columns."""
+        out, left, right = matrices
+        out, right = (narrowed(it, len(it.shape) - 1, first, count) for it in (out, right))
+        layouts = out[1:], left[1:], right[1:]
+        kernel, swapped, words = product.launch_for(*layouts, total, *what[2:])
+        target, *inputs = (
+            (SCRATCH if operand in staged else operand, matrix.offset)
+            for operand, matrix in zip(order, (out, left, right), strict=True)
+        )
+        return Launch(
+            kernel, (target, *inputs[:: -1 if swapped else 1], (SCRATCH, size)), words, room
+        )
+
+    lanes = TILES[what.instruction_set, total.itemsize].wide.lanes
+    runs = column_runs(*matrices[0].shape[-2:], lanes)
+    return [*copies(1), *copies(2), *itertools.starmap(multiplying, runs), *copies(0)]

@@ -4,7 +4,6 @@ Each is a fixed sequence of IEEE operations, with no fused step and no branch, s
 gives the same bits everywhere. Polynomials list their lowest power first.
 """
 
-import math
 from collections.abc import Sequence
 
 from cellfold.ir.scalar.operands import where
@@ -52,11 +51,11 @@ def with_sign(size: Scalar, x: Scalar) -> Scalar:
 
 def exp(x: Scalar) -> Scalar:
     # Masked scores are -inf. Keeping them out of the arithmetic avoids slow underflows.
-    inside = (x > -104) & (x < 89)
-    near_one, n = _split_exp(where(inside, x, 0))
+    vanishes = x <= -104
+    near_one, n = _split_exp(where(vanishes, 0, where(x > 89, 89, x)))
     half = n >> 1
-    scaled = _scale(near_one, half) * ((n - half + 127) << 23).view("float32")
-    return where(inside, scaled, where(x < 0, 0, x * math.inf))
+    first, second = (half + 127) << 23, where(vanishes, 0, (n - half + 127) << 23)
+    return near_one * first.view("float32") * second.view("float32")
 
 
 def tanh(x: Scalar) -> Scalar:

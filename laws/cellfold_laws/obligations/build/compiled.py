@@ -39,8 +39,8 @@ def _cells(instruction_set: str | None, draw: Draw) -> bool:
     kind = draw(st.sampled_from(Tiles._fields), "tile")
     tile = getattr(TILES[instruction_set, dtype.itemsize], kind)
     m = st.just(1) if tile.rows == 1 else _around(tile.rows, 4 * tile.rows)
-    wide = (4 * tile.lanes, tile.block_columns) if kind in ("wide", "row", "dots") else ()
-    sizes = st.tuples(m, _around(4, min(tile.block_depth, 256), 515), _around(tile.lanes, *wide))
+    wide = (4 * tile.lanes, tile.block_columns) if kind == "wide" or tile.rows == 1 else ()
+    sizes = st.tuples(m, _around(4, min(tile.block_depth, 1024), 515), _around(tile.lanes, *wide))
     m, k, n = draw(sizes, "m, k and n")
     a, b, fused = operands(draw, ((m, k), (k, n)), st.just(dtype))
     with (
