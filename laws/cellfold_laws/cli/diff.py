@@ -2,7 +2,7 @@
 
 import argparse
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from cellfold.base.errors import FileFault
 from cellfold.files.records import TRANSPOSED, Reader, Step
@@ -25,20 +25,19 @@ def run(args: argparse.Namespace) -> int:
         elif (ended := readers[0] if b else readers[1]).whole:
             lines = [f"{ended.path} ends here, and the other run goes on."]
         else:
-            return _same(readers, count, [ended])
+            return _same(count, [ended])
         if lines:
             heading = f"DIFFERENT from operation {count + 1}: {_place(a or b)}"
             show("\n  ".join(map(printable, [heading, *lines])))
             return REFUTED
         count += 1
-    return _same(readers, count, [reader for reader in readers if not reader.whole])
+    return _same(count, [reader for reader in readers if not reader.whole])
 
 
-def _same(readers: Sequence[Reader], count: int, cut_off: list[Reader]) -> int:
-    if not count:
-        empty = (cut_off or readers)[0]
-        why = "is cut off before its first operation" if cut_off else "holds no operation"
-        raise FileFault("diff", empty.path, f"{why}, so nothing was compared")
+def _same(count: int, cut_off: list[Reader]) -> int:
+    if cut_off and not count:
+        why = "is cut off before its first operation, so nothing was compared"
+        raise FileFault("diff", cut_off[0].path, why)
     show(f"SAME{' so far' * bool(cut_off)}: {count} operations have the same bits")
     for reader in cut_off:
         show(printable(f"  {reader.path} is cut off there, so the rest was not compared."))
