@@ -70,5 +70,5 @@ def product_launches(what: Product, views: tuple[View, ...]) -> list[Launch]:
         )
 
     lanes = TILES[what.instruction_set, total.itemsize].wide.lanes
-    runs = column_runs(*matrices[0].shape[-2:], lanes)
+    runs = column_runs(matrices[0].shape[-2], matrices[0].shape[-1], lanes)
     return [*copies(1), *copies(2), *itertools.starmap(multiplying, runs), *copies(0)]

@@ -48,7 +48,8 @@ def _topk(pick: Pick, shape: Shape) -> Call:
 )
 def _(seed: int, lengths: Shape) -> Result:
     random, count = np.random.default_rng(seed), 0
-    for dtype, length, descending in itertools.product(dtypes.ALL, lengths, (False, True)):
+    kinds: tuple[np.dtype, ...] = dtypes.ALL
+    for dtype, length, descending in itertools.product(kinds, lengths, (False, True)):
         pool = np.concatenate([edges(dtype), values(seed, (length // 9,), dtype, "ordinary")])
         line = random.choice(pool, length)
         found = {length: cf.argsort(line, descending=descending)}
