@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 import cellfold as cf
 import cellfold_spec
-from cellfold.engine import costs, schedule
+from cellfold.engine import costs
+from cellfold.execute.sweeps import Native
 from impl.tensor_cases import (
     DTYPES,
     FLOATS,
@@ -107,14 +108,14 @@ def test_a_closure_is_read_at_each_call():
 
 
 def test_the_cost_hint_changes_only_the_route(monkeypatch):
-    x, engines, run = ordinary((60, 5)), [], schedule.Route.run
-    monkeypatch.setattr(schedule.Route, "run", lambda *a: engines.append(a[0].engine) or run(*a))
+    x, workers, run = ordinary((60, 5)), [], Native.run
+    monkeypatch.setattr(Native, "run", lambda *a: workers.append(a[2]) or run(*a))
     monkeypatch.setattr("cellfold.engine.settings.usable_cores", lambda: 2)
     with cf.context(engine="threads", workers=2):
         cheap = cf.negative(x)
         monkeypatch.setattr(costs, "NODE", 1.0e-3)
         dear = cf.negative(x[None, None, None, None, None, None, None])  # Not planned before.
-    assert engines == ["threads"]
+    assert workers == [1, 2]
     assert cheap.numpy().tobytes() == dear.numpy().tobytes()
 
 

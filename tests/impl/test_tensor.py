@@ -11,6 +11,7 @@ import pytest
 
 import cellfold as cf
 from cellfold.execute.job import Job
+from cellfold.execute.sweeps import Native
 from impl.tensor_cases import BFLOAT16, DTYPES, any_bits, assert_same_bits, problem_of
 
 GRID = np.arange(6, dtype="float32").reshape(2, 3)
@@ -124,6 +125,7 @@ def test_results_keep_the_first_fill_and_start_from_it():
 def test_a_cell_that_was_never_written_shows_the_fill(monkeypatch):
     t = cf.tensor(np.ones(2, "float32")).with_fill(7)
     monkeypatch.setattr(Job, "add", lambda *_: None)
+    monkeypatch.setattr(Native, "run", lambda *_: None)
     with cf.context(engine="threads", always_split=True):
         assert (-t).tolist() == cf.flip(t, 0).tolist() == [7, 7]
 
