@@ -45,7 +45,7 @@ def confirm(claim: Claim) -> Result:
     import crosshair.core_and_libs  # noqa: F401  (It registers CrossHair's models of builtins.)
     from crosshair.core import explore_paths, realize
     from crosshair.options import DEFAULT_OPTIONS
-    from crosshair.statespace import RootNode, VerificationStatus
+    from crosshair.statespace import RootNode, VerificationStatus, node_status
 
     reached = 0
 
@@ -80,7 +80,7 @@ def confirm(claim: Claim) -> Result:
         if counterexample := replay(claim, dict(failure)):
             return Result("refuted", counterexample)
         return Result("inconclusive", f"CrossHair's counterexample {failure} does not replay")
-    confirmed = root.child.get_result().verification_status == VerificationStatus.CONFIRMED
+    confirmed = node_status(root.child) == VerificationStatus.CONFIRMED
     if not (root.child.is_exhausted() and confirmed):
         return Result("inconclusive", "CrossHair did not confirm all paths")
     if not reached:
