@@ -50,6 +50,13 @@ MUTANTS = [
         _TERMS,
     ),
     Mutant(
+        "last_columns_start_early",
+        _PRODUCTS,
+        "(columns - rest, rest)]",
+        "(columns - rest - 1, rest)]",
+        _TERMS,
+    ),
+    Mutant(
         "long_row_runs_past_the_image",
         "cellfold/backend/launch_windows.py",
         "(rows - 1) * pitch + columns",

@@ -8,6 +8,7 @@ from unittest import mock
 from cellfold.backend import launch_windows
 from cellfold.backend.launch import SCRATCH, Launch
 from cellfold.backend.matmul import launches, product
+from cellfold.backend.processor import INSTRUCTION_SETS
 from cellfold.base import dtypes
 from cellfold.ir.products import sum_of_products
 from cellfold.plan.views import View
@@ -92,15 +93,19 @@ def _laid_out(rng: random.Random, shape: Shape, follows: list[bool], item: int, 
     product_reads_its_own_terms,
     "`product_launches` and `arrange`; to 4 loops over cells and 3 over terms; extents to 50; "
     "permuted, reversed, overlapping and broadcast inputs; any operand converted",
-    (150, 400, 20_000),
+    (200, 600, 20_000),
 )
 def _(rng: random.Random, note: Note) -> bool:
     cells = tuple(rng.choices((1, 2, 2, 3, 33, 50), k=rng.randint(1, 4)))
     terms = tuple(rng.choices((1, 2, 3, 9), k=rng.randint(1, 3)))
+    sides = rng.choices((1, 1, 1, 2, 2, 2, 3, 3, 0), k=len(cells))
+    if rng.random() < 0.15:  # Many rows, and a few columns past a whole tile.
+        cells, terms, sides = (33, rng.choice((5, 6, 9, 10))), (rng.choice((1, 2)),), [1, 2]
     assume(math.prod(cells + terms) <= 700)
     names = tuple(rng.choices(("float32", "float32", "float32", "float16"), k=3))
-    what = launches.Product(names, rng.choice(("float32", "float32", "float64")), "any", False)
-    sides = rng.choices((1, 1, 1, 2, 2, 2, 3, 3, 0), k=len(cells)) + [3] * len(terms)
+    total = rng.choice(("float32", "float32", "float64"))
+    what = launches.Product(names, total, rng.choice(INSTRUCTION_SETS), False)
+    sides += [3] * len(terms)
     views = (
         _laid_out(rng, cells, [True] * len(cells), _ITEMS[names[0]], odd=False),
         *(
