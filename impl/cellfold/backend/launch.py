@@ -23,7 +23,11 @@ _SMALL_STEP = 48
 """A step of more nodes than this is worth no unrolling."""
 
 _CHAINS, _MOST_LANES = 4, 64
-"""A window is folded in this many registers at once, as each must wait for its own last term."""
+"""Work goes through this many registers at once where each must wait for its own last result:
+in a fold of windows, and in a long expression."""
+
+_LONG_MAP = 32
+"""With more nodes than this, the processor cannot see far enough ahead to overlap two turns."""
 
 SCRATCH = -1
 """In place of an operand's number: memory that the launches of one plan have to themselves."""
@@ -109,6 +113,8 @@ def map_launches(expression: Expression, views: tuple[View, ...]) -> list[Launch
     launches = []
     for offsets, (*outer, inner) in map_nests(axes_of(views), len(views)):
         vectors = vectors_for([expression], (expression.dtype, *expression.inputs), inner)
+        if len(expression.nodes) > _LONG_MAP and inner.extent >= 2 * _MOST_LANES:
+            vectors = _in_chains(vectors)
         words = [inner.extent, *inner.strides, *constants]
         launches.append(launch(map_loops, (general, vectors), views, offsets, words, outer))
     return launches
@@ -139,8 +145,8 @@ def _folding(fold: Fold, views: Sequence[View], rank: int, scans: bool) -> list[
         vectors = vectors_for(fold.steps, dtypes, inner, alone="strided")
         if scans and not any(inner.strides):
             vectors = Vectors.strided(len(views), SHORT)
-        elif vectors.masked and in_registers and small and inner.extent > 2 * vectors.lanes:
-            vectors = vectors._replace(lanes=min(_CHAINS * vectors.lanes, _MOST_LANES))
+        elif in_registers and small and inner.extent > 2 * vectors.lanes:
+            vectors = _in_chains(vectors)
         accesses = vectors.accesses
         grouped = tuple(
             number
@@ -179,6 +185,12 @@ def vectors_for(
     if "strided" in accesses:
         return Vectors(tuple(accesses), SHORT)
     return Vectors(tuple(accesses), max(SHORT, register // widest), masked=chosen != "simd128")
+
+
+def _in_chains(vectors: Vectors) -> Vectors:
+    """Without a mask, the longer leftover would go one cell at a time."""
+    lanes = min(_CHAINS * vectors.lanes, _MOST_LANES)
+    return vectors._replace(lanes=lanes) if vectors.masked else vectors
 
 
 def launch(

@@ -15,7 +15,7 @@ from unittest import mock
 
 from cellfold.backend import launch, launch_indirect, processor
 from cellfold.ir.expression import Expression, Fold, copy_of
-from cellfold.ir.scalar import trace, trace_fold
+from cellfold.ir.scalar import trace, trace_fold, transcendental
 from cellfold.plan.loops import RUN, Axis, Nest
 from cellfold.plan.views import View
 from cellfold_laws.obligations import z3_proof
@@ -32,6 +32,7 @@ def _maps() -> dict[str, Expression]:
         "a copy": copy_of(1),
         "a fill": trace(lambda: 2.5, ()),
         "two inputs": trace(lambda x, y: x * 3 - y.astype("float32"), ["float32", "int64"]),
+        "a long one": trace(transcendental.gelu, ["float32"]),
     }
 
 
@@ -126,7 +127,7 @@ _NEST = "the launcher and its nest, by induction; all extents, strides and value
 
 @z3_proof(
     nest_computes_each_cell,
-    f"maps of 0 to 2 inputs: {_NEST}; {{rank}} loops over cells",
+    f"short and long maps of 0 to 2 inputs: {_NEST}; {{rank}} loops over cells",
     rank=(1, 2, 3),
 )
 def _(given: Given, rank: int) -> Any:
