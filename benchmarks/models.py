@@ -33,8 +33,9 @@ from timing import (
 
 from cellfold.torch import reproducible
 
-WAYS = ("block", "compiled", "block-plain", "compiled-plain", "onnxruntime", "inductor")
-"""`block` and `compiled` are in the fused profile. `inductor` is PyTorch's own compiler."""
+WAYS = ("block", "compiled", "frozen", "block-plain", "compiled-plain", "onnxruntime", "inductor")
+"""The first three are in the fused profile, and `frozen` is compiled with its weights packed once.
+`inductor` is PyTorch's own compiler."""
 
 WARMING = 3
 """Steps before any is timed. A compiler sees at the second that a length varies."""
@@ -45,12 +46,14 @@ def start(workload: workloads.Forward, way: str) -> workloads.Step:
         return workload.in_onnx_runtime()
     fused, nothing = not way.endswith("-plain"), contextlib.nullcontext
     block = functools.partial(reproducible, fused=fused, strict=True)
-    compiled = functools.partial(torch.compile, backend="cellfold", options={"fused": fused})
+    options = {"fused": fused, "frozen": way == "frozen"}
+    compiled = functools.partial(torch.compile, backend="cellfold", options=options)
     settings = {
         "eager": (lambda model: model, nothing, nothing),
         "inductor": (torch.compile, nothing, nothing),
         "block": (lambda model: model, block, block),
         "compiled": (compiled, nothing, block),
+        "frozen": (compiled, nothing, block),
     }
     return workload.in_pytorch(*settings[way.removesuffix("-plain")])
 
@@ -77,8 +80,8 @@ def _speeds(name: str, args: Any, faults: dict[str, None]) -> tuple[float, dict[
         for way, found in results.items()
         if not torch.dist(found, results["eager"]) <= 0.01 * results["eager"].norm()
     ]
-    for way in ("compiled", "compiled-plain"):
-        pair = [results.get(it) for it in (way, way.replace("compiled", "block"))]
+    for way, block in ("compiled", "block"), ("frozen", "block"), ("compiled-plain", "block-plain"):
+        pair = [results.get(way), results.get(block)]
         if None not in pair and not torch.equal(*(x.view(torch.int32) for x in pair)):
             wrong.append(f"{way} does NOT have the block's bits on {name}")
     faults.update(dict.fromkeys(wrong))
@@ -126,15 +129,16 @@ def _peak(name: str, tiny: bool, count: int, way: str) -> tuple[float, float]:
 
 
 def memory(args: Any) -> bool:
-    ways, worst = [way for way in args.ways if way in ("block", "compiled")], 0.0
+    ways, worst = [way for way in args.ways if way in ("block", "compiled", "frozen")], 0.0
     heading("Peak memory over PyTorch's", "Eager, MB", "Weights, MB", *ways)
     for name in args.models:
         measure = functools.partial(in_a_fresh_process, _peak, name, args.tiny, max(args.threads))
         (eager, weights), ours = measure("eager"), [measure(way)[0] for way in ways]
         row(name, round(eager), round(weights), *(peak / eager for peak in ours))
-        worst = max([worst, *((peak - weights) / eager for peak in ours)])
+        for way, peak in zip(ways, ours, strict=True):
+            worst = max(worst, (peak - weights * (way == "frozen")) / eager)
     print()
-    return verdict("At worst, less one packed copy of the weights", worst, most=1.3)
+    return verdict("At worst, less the packed weights if frozen", worst, most=1.3)
 
 
 def _first_call(name: str, tiny: bool, count: int, way: str) -> tuple[float, float]:

@@ -1,6 +1,7 @@
 """What the benchmarks share: timing in turns, thread counts, fresh processes and their memory."""
 
 import contextlib
+import ctypes
 import math
 import multiprocessing
 import re
@@ -57,11 +58,12 @@ def in_a_fresh_process(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def peak_megabytes(run: Run) -> tuple[float, float]:
-    """What the process holds before a run, and the most that it holds during it. Linux only."""
+    """What the process holds before a run, and the most that it holds during it. It needs glibc."""
 
     def peak() -> float:
         return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1000
 
+    ctypes.CDLL(None).malloc_trim(0)  # or freed memory that the run reuses would hide its growth
     Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
     before = peak()
     run()
