@@ -292,3 +292,10 @@ def test_frozen_weights_are_packed_once_and_again_after_a_counted_write():
     torch.optim.SGD(model.parameters(), lr=0.5).step()
     check()
     assert len(set(map(id, seen))) == 4
+
+
+def test_a_product_of_one_row_packs_no_weight():
+    model = torch.nn.Linear(24, 128)
+    with torch.no_grad():
+        torch.compile(model, backend="cellfold", options={"frozen": True})(torch.randn(1, 24))
+    assert model.weight not in packed._kept

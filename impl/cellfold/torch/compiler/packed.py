@@ -4,7 +4,7 @@ Packing only moves elements, by cellfold's own layout operations. A program take
 weight's place and starts by undoing them, which fusion turns into the product's strides.
 """
 
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from typing import Any
 
 import numpy as np
@@ -32,8 +32,12 @@ def _lanes() -> int:
     return TILES[processor.instruction_set(), 4].wide.lanes
 
 
-def columns_axis(node: Node, layout: Layout, steps: Container[Node]) -> int | None:
-    """If these steps use a graph's argument only as a right operand: its axis of columns."""
+def columns_axis(node: Node, facts: Mapping[Node, Any], steps: Container[Node]) -> int | None:
+    """If these steps use a graph's argument only as a right operand: its axis of columns.
+
+    A product of one row reads its weight where it lies, faster than it would read panels.
+    """
+    layout: Layout = facts[node]
     if node.op != "placeholder" or len(layout.shape) != 2 or layout.dtype != torch.float32:
         return None
     uses = [(node, it, 1) for it in node.users if it in steps and it.target is not aten.t.default]
@@ -42,6 +46,7 @@ def columns_axis(node: Node, layout: Layout, steps: Container[Node]) -> int | No
     axes = {axis for _, _, axis in uses}
     multiplied = all(
         [n for n, it in enumerate(user.args) if it is operand] == [_RIGHT.get(user.target)]
+        and facts[user].shape[0] > 1
         for operand, user, _ in uses
     )
     if len(axes) != 1 or not multiplied or 0 in layout.shape:

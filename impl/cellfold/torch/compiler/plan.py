@@ -133,7 +133,7 @@ class Plan:
         outputs = [node for node in nodes if not own.issuperset(self._readers(node))]
         run = Run.of(list(inputs), list(steps), outputs, self._facts)
         for number, node in enumerate(inputs if self._options.frozen else ()):
-            if (axis := packed.columns_axis(node, self._facts[node], steps)) is not None:
+            if (axis := packed.columns_axis(node, self._facts, steps)) is not None:
                 run.packs[number] = axis
         if (key := run.key) not in self._lowered:
             program = _attempt(run.traced, "a run of operations")
