@@ -137,6 +137,24 @@ def beside_onnx_runtime(sizes: tuple[int, ...], turns: int) -> tuple[float, floa
     return _speed(call, block, lambda: session.run(None, {"x": x}), turns=turns)
 
 
+def with_frozen_weights(sizes: tuple[int, ...], turns: int) -> tuple[float, float]:
+    """A compiled stack of linear layers, beside the same with weights that are not frozen."""
+    torch.compiler.reset()
+    layers, rows, inner, columns = sizes
+    shapes = [(inner, columns), (columns, inner)] * (layers // 2)
+    model, x = (
+        torch.nn.Sequential(*(torch.nn.Linear(*it) for it in shapes)),
+        torch.randn(rows, inner),
+    )
+    ours, peer = (
+        torch.compile(model, backend="cellfold", options={"fused": True, "frozen": frozen})
+        for frozen in (True, False)
+    )
+    with torch.inference_mode():
+        peer(x)
+    return _speed(lambda: ours(x), contextlib.nullcontext, lambda: peer(x), turns=turns)
+
+
 def with_default_settings(sizes: tuple[int, ...], turns: int) -> tuple[float, float]:
     """`cf.matmul` of NumPy arrays, beside the faster of NumPy and PyTorch."""
     random = np.random.default_rng(0)
@@ -174,6 +192,7 @@ def main() -> int:
     rows = {
         **{name: (functools.partial(beside_pytorch, name), it[1]) for name, it in CALLS.items()},
         "few-rows": (beside_onnx_runtime, [(16, 384, 1536)]),
+        "frozen": (with_frozen_weights, [(12, rows, 384, 1536) for rows in (4, 16, 128)]),
         "large": (with_default_settings, [(1024,) * 3, (512, 768, 3072), (2048,) * 3]),
     }
     parser = argparse.ArgumentParser(
