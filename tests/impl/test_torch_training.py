@@ -139,3 +139,21 @@ def test_the_example_finds_both_divergences():
     kernels, weight = printed_by("find_divergence.py").split("With one weight changed:")
     assert "this operation is the cause" in kernels
     assert "in layers.2.linear1 (Linear)" in weight
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda weight: torch._foreach_mul_([weight], 2.0),
+        lambda weight: torch._foreach_lerp_([weight], [torch.zeros(3)], 0.5),
+        lambda weight: torch._foreach_zero_([weight]),
+        lambda weight: torch._foreach_copy_([weight], [torch.zeros(3)]),
+    ],
+)
+def test_autograd_notices_a_write_to_a_list_of_tensors(write):
+    x, weight = torch.ones(3, requires_grad=True), torch.ones(3)
+    with reproducible(strict=True):
+        loss = (x * weight).sum()
+        write(weight)
+        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+            loss.backward()

@@ -138,6 +138,8 @@ class _Operation(NamedTuple):
     exact_on_integers: bool
     in_place: bool
     outs: tuple[str, ...]
+    overwrites_a_list: bool
+    """PyTorch counts such writes in the steps of the kernel, and counts none below a mode."""
 
 
 @functools.cache
@@ -158,6 +160,7 @@ def _describe(func: Any) -> _Operation:
         exact_on_integers=plain not in exact.INEXACT_ON_INTEGERS,
         in_place=in_place,
         outs=tuple(argument.name for argument in func._schema.arguments if argument.is_out),
+        overwrites_a_list=in_place and plain.startswith("_foreach_"),
     )
 
 
@@ -196,6 +199,8 @@ class _Interceptor(TorchDispatchMode):  # type: ignore[misc]
             self._report(f"higher_order.{func.name()}", "", _tensors(args))
             return func(*args, **kwargs)
         operation, tensors = _describe(func), _tensors((*args, *kwargs.values()))
+        if operation.overwrites_a_list:
+            torch.autograd.graph.increment_version(args[0])
         unusual = _unusual(tensors)
         if unusual == "on torch.complex64" and (known := _on_complex(func)):
             operation, unusual = known, ""
