@@ -1,5 +1,6 @@
 """`torch.compile(backend="cellfold")` has the bits of the block, and says when it cannot."""
 
+import contextlib
 import dataclasses
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
@@ -299,3 +300,32 @@ def test_a_product_of_one_row_packs_no_weight():
     with torch.no_grad():
         torch.compile(model, backend="cellfold", options={"frozen": True})(torch.randn(1, 24))
     assert model.weight not in packed._kept
+
+
+@pytest.mark.parametrize("form", ["foreach", "fused"])
+@pytest.mark.parametrize("setting", [contextlib.nullcontext, cf.torch.reproducible])
+def test_frozen_weights_follow_every_form_of_an_optimiser(form, setting):
+    model, x = torch.nn.Linear(24, 128), torch.randn(7, 24)
+    compiled = torch.compile(model, backend="cellfold", options={"frozen": True})
+    model.weight.grad = torch.ones(128, 24)
+    with torch.no_grad():
+        before = compiled(x)
+        with setting():
+            torch.optim.AdamW(model.parameters(), **{form: True}).step()
+        assert bits(compiled(x)) == bits(by_default(model, x)) != bits(before)
+
+
+def by_default(model, x):
+    with cf.torch.reproducible():
+        return model(x)
+
+
+def test_a_refusal_names_the_module_and_the_line_that_were_traced():
+    class Gamma(nn.Module):
+        def forward(self, x):
+            return x.lgamma()
+
+    line = Gamma.forward.__code__.co_firstlineno + 1
+    place = rf"in 1 \(Gamma\), at \S*test_torch_compile.py:{line}"
+    with pytest.raises(NotReproducible, match=place):
+        compiled(nn.Sequential(nn.ReLU(), Gamma()))(X)

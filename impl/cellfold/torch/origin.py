@@ -2,9 +2,11 @@
 
 import contextlib
 import inspect
+import os
+import re
 import sysconfig
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
@@ -13,6 +15,7 @@ from torch.nn.modules import module as hooks
 from torch.utils._pytree import tree_leaves
 
 _INSTALLED = tuple(sysconfig.get_path(kind) for kind in ("purelib", "platlib", "stdlib"))
+_PYTORCH = os.path.join(torch.__path__[0], "")
 _CALLING_A_MODULE = torch.nn.Module._call_impl.__code__
 
 
@@ -23,6 +26,8 @@ def _frames() -> Iterator[FrameType]:
 
 
 def _is_foreign(frame: FrameType) -> bool:
+    if frame.f_code.co_filename.startswith((_PYTORCH, "<eval_with_key>")):  # It generates code too.
+        return False
     return frame.f_globals.get("__name__", "").split(".")[0] not in ("torch", "cellfold")
 
 
@@ -39,19 +44,42 @@ def names_in(model: torch.nn.Module) -> dict[int, str]:
     }
 
 
+def on_behalf_of(traced: torch.fx.Node, function: Callable[..., Any], *args: Any) -> Any:
+    """Within this call, the whereabouts are those at which the node was traced."""
+    return function(*args)
+
+
 def whereabouts() -> list[str]:
     """The innermost module; the nearest line, and the user's own if that one is a library's."""
     frames, found = list(_frames()), []
     modules = [frame.f_locals["self"] for frame in frames if frame.f_code is _CALLING_A_MODULE]
-    if modules:
+    lines = [f"{it.f_code.co_filename}:{it.f_lineno}" for it in frames if _is_foreign(it)]
+    nodes = [it.f_locals["traced"] for it in frames if it.f_code is on_behalf_of.__code__]
+    if nodes:
+        found, lines = _traced_in(nodes[0]), _traced_at(nodes[0]) + lines
+    if modules and not found:
         inner = modules[0]
         found.append(f"in {names_in(modules[-1]).get(id(inner), type(inner).__name__)}")
     if node := torch._C._current_autograd_node():
         found.append(f"in the backward pass, for {node.name()}")
-    lines = [f"{it.f_code.co_filename}:{it.f_lineno}" for it in frames if _is_foreign(it)]
     own = [line for line in lines if not line.startswith(_INSTALLED)]
     found += [f"at {line}" for line in lines[:1]]
     return found + [f"called from {line}" for line in own[:1] if line != lines[0]]
+
+
+def _traced_in(node: torch.fx.Node) -> list[str]:
+    """Dynamo gives a module's path from a local variable, as in `L['self'].layers.0`."""
+    stack = list((node.meta.get("nn_module_stack") or {}).values())
+    return [
+        f"in {path.partition('.')[2] or path} ({getattr(kind, '__name__', kind)})"
+        for path, kind in stack[-1:]
+    ]
+
+
+def _traced_at(node: torch.fx.Node) -> list[str]:
+    """From the innermost, and without PyTorch's own."""
+    places = re.findall(r'File "(.+)", line (\d+)', node.stack_trace or "")
+    return [f"{file}:{line}" for file, line in places[::-1] if not file.startswith(_PYTORCH)]
 
 
 class Modules:

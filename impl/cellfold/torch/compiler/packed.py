@@ -4,12 +4,14 @@ Packing only moves elements, by cellfold's own layout operations. A program take
 weight's place and starts by undoing them, which fusion turns into the product's strides.
 """
 
+import functools
 from collections.abc import Container, Mapping
 from typing import Any
 
 import numpy as np
 import torch
 from torch.fx import Node
+from torch.optim.optimizer import register_optimizer_step_post_hook
 from torch.utils.weak import WeakTensorKeyDictionary
 
 import cellfold as cf
@@ -65,6 +67,19 @@ def unpacked(panels: Any, axis: int) -> Any:
     return cf.reshape(cf.transpose(panels, (1, 0, 2)), (terms, count * lanes))
 
 
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def _forget(optimizer: torch.optim.Optimizer, *_: Any) -> None:
+    for group in optimizer.param_groups:
+        for weight in group["params"]:
+            _kept.pop(weight, None)
+
+
+@functools.cache
+def _follow_optimizers() -> None:
+    """PyTorch does not count the writes of a fused optimiser."""
+    register_optimizer_step_post_hook(_forget)
+
+
 def panels_of(weight: torch.Tensor, axis: int) -> np.ndarray:
     """Only a parameter's are kept, and only until PyTorch counts a write to it or it moves."""
     version = 0 if weight.is_inference() else weight._version
@@ -74,5 +89,6 @@ def panels_of(weight: torch.Tensor, axis: int) -> np.ndarray:
         by_panels = borrowed(weight.movedim(axis, 0).unflatten(0, (count, lanes)))
         found = state, cf.transpose(by_panels, (0, 2, 1)).numpy()
         if isinstance(weight, torch.nn.Parameter):
+            _follow_optimizers()
             _kept[weight] = found
     return found[1]  # type: ignore[no-any-return]

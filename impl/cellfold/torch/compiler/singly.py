@@ -9,7 +9,7 @@ from torch._prims.rng_prims import run_and_save_rng_state, run_with_rng_state
 from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols
 
-from cellfold.torch import attention, exact, mode
+from cellfold.torch import attention, exact, mode, origin
 from cellfold.torch.bridge import wide
 from cellfold.torch.compiler.layouts import Layout, in_order, memory_order
 from cellfold.torch.compiler.options import Options
@@ -83,7 +83,10 @@ class Singly:
         is_direct = op is attention.flash_result or _is_pytorchs(node)
 
         def operation(*args: Any, **kwargs: Any) -> Any:
-            results = op(*args, **kwargs) if is_direct else self.call(op, args, kwargs)
+            if is_direct:
+                results = op(*args, **kwargs)
+            else:
+                results = origin.on_behalf_of(node, self.call, op, args, kwargs)
             if several:
                 return list(map(_laid_out, results, orders))
             return _laid_out(results, orders[0])
