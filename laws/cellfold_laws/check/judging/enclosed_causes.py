@@ -31,7 +31,8 @@ def causes(call: KernelCall, expected: Expected, fault: Fault, passing: Passing)
     if fault.law == "empty_axes_are_accepted":
         yield "an empty axis is mishandled; if it is not meant for one, say --min-extent 1"
     if fault.law == "gradient_is_enclosed" and fault.symptom == "value":
-        yield "a term of the gradient is missing or wrong, or a value on the way is detached"
+        kink = ", or its slope at a kink is not the reference's" * ("selection" in expected.traits)
+        yield f"a term of the gradient is missing or wrong, or a value on the way is detached{kink}"
     if fault.symptom == "refused":
         yield "it may not be meant for such input; if so, say --size, --multiple-of or --range"
     if fault.cells and fault.symptom == "value" and fault.law != "calls_are_independent":

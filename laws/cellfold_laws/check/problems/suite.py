@@ -97,6 +97,7 @@ class ProblemSuite:
         greatest = {name: max(point[name] for point in points) for name in space.names}
         if short := [f"{name} past {value}" for name, value in greatest.items() if value <= LARGE]:
             why = "ruled out by the flags, the maker, the reference or the checker's limit on size"
+            why += ", or left to --effort default" * (self.scope.options.effort == "quick")
             _skip(report, f"{op}, not tested: {', '.join(short)}", why)
         refusal = next((it for it in space.tried.values() if isinstance(it, Exception)), None)
         fixed = [name for name in space.names if len({point[name] for point in points}) == 1]
