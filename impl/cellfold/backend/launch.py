@@ -113,7 +113,8 @@ def map_launches(expression: Expression, views: tuple[View, ...]) -> list[Launch
     launches = []
     for offsets, (*outer, inner) in map_nests(axes_of(views), len(views)):
         vectors = vectors_for([expression], (expression.dtype, *expression.inputs), inner)
-        if len(expression.nodes) > _LONG_MAP and inner.extent >= 2 * _MOST_LANES:
+        short_rows = outer and inner.extent < 2 * _MOST_LANES  # They would leave most lanes idle.
+        if len(expression.nodes) > _LONG_MAP and not short_rows:
             vectors = _in_chains(vectors)
         words = [inner.extent, *inner.strides, *constants]
         launches.append(launch(map_loops, (general, vectors), views, offsets, words, outer))
