@@ -74,8 +74,8 @@ def test_one_to_three_workers_give_the_inline_digests(processes):
 
 
 def test_a_killed_worker_changes_nothing(processes, tmp_path, monkeypatch):
-    processes.cluster.scale(2)
-    processes.wait_for_workers(2)
+    processes.cluster.scale(3)  # Never down: Dask loses a worker that leaves while it waits.
+    processes.wait_for_workers(3)
     marker, run = tmp_path / "died", cluster.run
 
     def die_once(out, left, right, function, args):
