@@ -10,7 +10,7 @@ import numpy as np
 
 from cellfold_laws.check import probes
 from cellfold_laws.check.cases import THREAD_COUNTS, Case, NoCase, Reply
-from cellfold_laws.check.coverage import INVALID, MASKED, SLOW, UNRULED
+from cellfold_laws.check.coverage import COARSE, INVALID, MASKED, SLOW, UNRULED
 from cellfold_laws.check.judging.findings import Finding, finding, finding_id
 from cellfold_laws.check.judging.oracle import Oracle
 from cellfold_laws.check.operations_and_laws import LAWS, within
@@ -112,6 +112,7 @@ class _SuiteRun:
                 self.report.coverage[self.key].tell([kind])
         if self.report.verdict != "refuted":
             self._look_past_accepted_findings()
+            self._look_closer()
         if progress:
             progress(title, len(plan), len(plan))
 
@@ -126,6 +127,14 @@ class _SuiteRun:
             telling = [p for p in probes.cheapest_telling(plan) if p.tells & hidden]
             for batch in self.pace.batches(telling):
                 self._run_batch(batch)
+
+    def _look_closer(self) -> None:
+        """Where every case of a kind was too coarse, tries other values until one is not."""
+        untold, pace = self.report.coverage[self.key].untold, self.pace
+        for probe in self.suite.spares() if COARSE in untold.values() else ():
+            affordable = pace.spent < pace.seconds and not pace.is_too_long(probe)
+            if affordable and COARSE in map(untold.get, probe.tells):
+                self._run_batch([probe])
 
     def _run_batch(self, batch: list[Probe]) -> None:
         while built := [(p, case) for p in batch if self._wanted(p) and (case := self._case(p))]:

@@ -47,6 +47,9 @@ class AnySuite(Protocol):
 
     def round_plans(self) -> Iterator[list[Probe]]: ...
 
+    def spares(self) -> Sequence[Probe]:
+        """More cases, for the kinds of fault whose enclosures all turned out too wide."""
+
     def likeliest(self) -> Iterator[Probe]:
         """The cases that a target is likeliest to take."""
 
@@ -61,6 +64,10 @@ class Suite(NamedTuple):
 
     def plan(self) -> list[Probe]:
         return probes.plan(self.scope, self.share, self.links)
+
+    def spares(self) -> Sequence[Probe]:
+        """These cases have exact answers, so none is too coarse."""
+        return ()
 
     def round_plans(self) -> Iterator[list[Probe]]:
         """Plans whose extents are whole blocks, which the fussiest kernel takes."""

@@ -268,6 +268,17 @@ def test_what_cannot_be_judged_is_inconclusive():
 
 
 @pytest.mark.usefixtures("here")
+def test_other_values_are_tried_where_a_long_size_was_too_coarse():
+    def vanishing(x):
+        return torch.nn.functional.mish(x.sum(-1) - x.shape[-1] / 8)
+
+    assert (
+        check(vanishing, reference=vanishing, inputs=problems.matrix, effort="quick").verdict
+        == "passed"
+    )
+
+
+@pytest.mark.usefixtures("here")
 def test_sizes_that_would_cost_too_much_are_foreseen():
     def padded(x, border):
         return torch.nn.functional.pad(x, [border] * 6)

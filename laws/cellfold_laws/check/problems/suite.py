@@ -71,6 +71,9 @@ class ProblemSuite:
         opening = self._trials({"point": point} for point in (first or space.base, space.low))
         return list(dict.fromkeys([*opening, *ordered, *generated, *stable]))
 
+    def spares(self) -> Sequence[Probe]:
+        return self._trials(self.sweep.spares(), 10**7)
+
     def round_plans(self) -> Iterator[list[Probe]]:
         """Sizes vary one at a time, so the plan already has cases that avoid any one fault."""
         return iter(())

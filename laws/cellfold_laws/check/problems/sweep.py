@@ -117,6 +117,12 @@ class Sweep:
                 {"point": p, "backward": True} for p in (self.ragged, *self.medium.values())
             )
 
+    def spares(self) -> Iterator[Wish]:
+        """At a long size few cells are left, and by chance they may all come out near zero."""
+        for style, name in product(("positive", "sparse", "grid", "signs") * 2, self.names):
+            for point in (self.medium[name], self.large[name]):
+                yield {"point": point, "values": style, "along": name}
+
     def _structured(self) -> Iterator[Wish]:
         for style in ("negative", "far apart", "many scales"):
             yield {"values": style}
