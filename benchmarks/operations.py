@@ -142,16 +142,12 @@ def with_frozen_weights(sizes: tuple[int, ...], turns: int) -> tuple[float, floa
     torch.compiler.reset()
     layers, rows, inner, columns = sizes
     shapes = [(inner, columns), (columns, inner)] * (layers // 2)
-    model, x = (
-        torch.nn.Sequential(*(torch.nn.Linear(*it) for it in shapes)),
-        torch.randn(rows, inner),
-    )
+    model = torch.nn.Sequential(*(torch.nn.Linear(*it) for it in shapes))
+    x = torch.randn(rows, inner)
     ours, peer = (
         torch.compile(model, backend="cellfold", options={"fused": True, "frozen": frozen})
         for frozen in (True, False)
     )
-    with torch.inference_mode():
-        peer(x)
     return _speed(lambda: ours(x), contextlib.nullcontext, lambda: peer(x), turns=turns)
 
 

@@ -298,7 +298,7 @@ def test_frozen_weights_are_packed_once_and_again_after_a_counted_write():
 def test_a_product_of_one_row_packs_no_weight():
     model = torch.nn.Linear(24, 128)
     with torch.no_grad():
-        torch.compile(model, backend="cellfold", options={"frozen": True})(torch.randn(1, 24))
+        compiled(model, frozen=True)(torch.randn(1, 24))
     assert model.weight not in packed._kept
 
 
@@ -306,18 +306,13 @@ def test_a_product_of_one_row_packs_no_weight():
 @pytest.mark.parametrize("setting", [contextlib.nullcontext, cf.torch.reproducible])
 def test_frozen_weights_follow_every_form_of_an_optimiser(form, setting):
     model, x = torch.nn.Linear(24, 128), torch.randn(7, 24)
-    compiled = torch.compile(model, backend="cellfold", options={"frozen": True})
+    frozen = compiled(model, frozen=True)
     model.weight.grad = torch.ones(128, 24)
     with torch.no_grad():
-        before = compiled(x)
+        before = frozen(x)
         with setting():
             torch.optim.AdamW(model.parameters(), **{form: True}).step()
-        assert bits(compiled(x)) == bits(by_default(model, x)) != bits(before)
-
-
-def by_default(model, x):
-    with cf.torch.reproducible():
-        return model(x)
+        assert bits(frozen(x)) == bits(in_the_block(model, x)) != bits(before)
 
 
 def test_a_refusal_names_the_module_and_the_line_that_were_traced():
